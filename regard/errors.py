@@ -1,0 +1,55 @@
+"""The exceptions that reach a user. Each message is one sentence that names the cause."""
+
+from pydantic import ValidationError
+
+
+class RegardError(Exception):
+    """Anything that regard refuses or fails to do, on purpose and in words."""
+
+
+class InputError(RegardError):
+    """A picture, a text or an option is malformed, or asks for something that is not served."""
+
+
+class LimitError(InputError):
+    """An input is past a stated limit."""
+
+
+class UnknownModelError(RegardError):
+    """No model has the name that was asked for."""
+
+
+class QueueFullError(RegardError):
+    """Too much work waits already; the same request may succeed later."""
+
+
+class NotReadyError(RegardError):
+    """The models are still loading, or have been closed."""
+
+
+class ModelError(RegardError):
+    """A model ran and gave no usable answer."""
+
+
+class BundleError(RegardError):
+    """A bundle is damaged, or cannot run at the precision that was asked for."""
+
+
+class DeviceError(RegardError):
+    """The device that was asked for is missing or unusable."""
+
+
+class ExportError(RegardError):
+    """A checkpoint cannot be read, is not supported, or failed its check."""
+
+
+def describe_invalid(error: ValidationError) -> str:
+    """Name the first invalid field, and leave out its value, which may be private."""
+    first = error.errors()[0]
+    message = first["msg"].removeprefix("Value error, ")
+    return f"{first['loc'][0]}: {message}" if first["loc"] else message
+
+
+def first_line(error: BaseException) -> str:
+    """Shorten another library's error to what fits in a one-line message."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -1,0 +1,1 @@
+"""From PyTorch functions to ONNX graphs: trace once, then lower once per precision."""

@@ -1,0 +1,41 @@
+"""What an export needs to know of a model, whatever its task."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from regard.export.graphs.lowering import Hints
+from regard.export.graphs.tracing import Trace
+from regard.manifest import Classification, Translation
+from regard.runtime.model import ModelEngine
+from regard.runtime.runner import Arrays, Runner
+
+Item = TypeVar("Item")
+
+BATCH_SIZES = (1, 2, 4)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    architecture: str
+    config: dict[str, Any]
+    spec: Classification | Translation
+    traces: Mapping[str, Trace]
+    hints: Hints
+    files: Mapping[str, bytes]
+    make_engine: Callable[[Runner], ModelEngine]
+    cases: Sequence[Arrays]
+    """Batches of inputs as regard prepares them, each with the `logits` of transformers."""
+    golden: Arrays
+    """Such a case of built-in inputs, never of the user's samples."""
+    reduced_limit: float
+    """The distance from PyTorch up to which fp16 and int8 keep this task's fidelity."""
+
+
+def in_batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+    """Batches of several sizes in turn."""
+    turn = 0
+    while items:
+        size = BATCH_SIZES[turn % len(BATCH_SIZES)]
+        yield items[:size]
+        items, turn = items[size:], turn + 1

@@ -1,0 +1,158 @@
+"""What a bundle says about itself."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from regard.errors import BundleError, describe_invalid
+
+FORMAT_VERSION = 1
+# Raise it with any change to what an export writes: cached bundles are keyed on it.
+EXPORTER_VERSION = 1
+
+MANIFEST_FILE = "manifest.json"
+GOLDEN_FILE = "golden.npz"
+TOKENIZER_FILE = "tokenizer.json"
+
+Precision = Literal["fp32", "fp16", "int8"]
+Task = Literal["classification", "translation"]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Preprocessing(Record):
+    """Resize to `width` by `height`, then `(pixel * rescale - mean) / std` inside the graph."""
+
+    width: int
+    height: int
+    resample: Literal["nearest", "lanczos", "bilinear", "bicubic", "box", "hamming"]
+    rescale: float
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+
+
+class Classification(Record):
+    task: Literal["classification"] = "classification"
+    labels: list[str]
+    scores: Literal["softmax", "sigmoid"]
+    preprocessing: Preprocessing
+
+
+class LanguagePair(Record):
+    source: str
+    target: str
+    prefix: str
+
+
+class Generation(Record):
+    """The checkpoint's own search settings, with the meaning that transformers gives them."""
+
+    start_token: int
+    end_token: int
+    beam_size: int = 1
+    length_penalty: float = 1.0
+    early_stopping: bool | Literal["never"] = False
+
+
+class Translation(Record):
+    task: Literal["translation"] = "translation"
+    pairs: list[LanguagePair]
+    language_names: dict[str, str]
+    generation: Generation
+    max_source_tokens: int
+    max_target_tokens: int
+    vocabulary_size: int
+    decoder_layers: int
+    heads: int
+    head_size: int
+
+
+class Check(Record):
+    """How far one precision's answers lay from the oracle's at export."""
+
+    distance: float | None
+    """The logits' relative error; None where they were not finite."""
+    limit: float
+    max_probability_error: float | None
+    top_agreement: float
+    passed: bool
+
+    def describe(self) -> str:
+        if self.distance is None:
+            return "the logits are not finite"
+        return (
+            f"distance {self.distance:.2g} (limit {self.limit:g}), "
+            f"probabilities within {self.max_probability_error:.2g}, "
+            f"top choice the same for {self.top_agreement:.0%}"
+        )
+
+
+class Format(Record):
+    format_version: int
+
+
+class Manifest(Format):
+    format_version: int = FORMAT_VERSION
+    source: str
+    revision: str | None
+    architecture: str
+    config: dict[str, Any]
+    spec: Annotated[Classification | Translation, Field(discriminator="task")]
+    checked_against: str
+    checks: dict[Precision, Check]
+    checksums: dict[str, str]
+
+    @property
+    def precisions(self) -> list[Precision]:
+        return [precision for precision, check in self.checks.items() if check.passed]
+
+    @property
+    def version(self) -> str:
+        """A digest of all that decides the bundle's answers."""
+        contents = self.model_dump_json(include={"spec", "checksums"})
+        return hashlib.sha256(contents.encode()).hexdigest()[:12]
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def is_bundle(folder: Path) -> bool:
+    """Whether the folder has regard's manifest; other programs use the same file name."""
+    manifest = folder / MANIFEST_FILE
+    return manifest.is_file() and b'"format_version"' in manifest.read_bytes()
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        text = (folder / MANIFEST_FILE).read_bytes()
+        try:
+            if (found := Format.model_validate_json(text).format_version) > FORMAT_VERSION:
+                raise BundleError(
+                    f"{folder} has bundle format {found}, and this regard reads up to "
+                    f"{FORMAT_VERSION}; upgrade regard."
+                )
+            return cls(folder, Manifest.model_validate_json(text))
+        except ValidationError as error:
+            raise BundleError(
+                f"{folder / MANIFEST_FILE} is damaged ({describe_invalid(error)}); export it again."
+            ) from error
+
+    def verify(self, precision: Precision) -> None:
+        """Check the files that this precision uses against their checksums."""
+        for name, expected in self.manifest.checksums.items():
+            path = self.folder / name
+            used = Path(name).parent.name in ("", precision)
+            if used and not (path.is_file() and checksum(path) == expected):
+                raise BundleError(f"{path} is missing or damaged; copy or export the bundle again.")

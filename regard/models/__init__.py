@@ -1,0 +1,1 @@
+"""ViT, Swin and the encoder-decoder in PyTorch: layers only, written to export well."""

@@ -1,0 +1,128 @@
+"""The layers that the three architectures share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from regard.models import ops
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "relu": F.relu,
+    "gelu": F.gelu,
+    "gelu_new": partial(F.gelu, approximate="tanh"),
+    "gelu_pytorch_tanh": partial(F.gelu, approximate="tanh"),
+}
+
+
+class Cache(NamedTuple):
+    """One layer's keys and values, each [rows, heads, capacity, size]."""
+
+    keys: Tensor
+    values: Tensor
+
+
+class Attention(nn.Module):
+    def __init__(self, width: int, heads: int, head_size: int, scale: float, bias: bool) -> None:
+        super().__init__()
+        self.heads, self.scale = heads, scale
+        self.query = nn.Linear(width, heads * head_size, bias)
+        self.key = nn.Linear(width, heads * head_size, bias)
+        self.value = nn.Linear(width, heads * head_size, bias)
+        self.output = nn.Linear(heads * head_size, width, bias)
+
+    def forward(
+        self,
+        x: Tensor,
+        context: Tensor | None = None,
+        *,
+        bias: Tensor | None = None,
+        lengths: Tensor | None = None,
+        maps: list[Tensor] | None = None,
+    ) -> Tensor:
+        """`x` attends to `context`, or to itself. `maps`, if given, collects the weights."""
+        context = x if context is None else context
+        query, key, value = self.query(x), self.key(context), self.value(context)
+        return self.output(self.mix(query, key, value, self.heads, bias, lengths, maps))
+
+    def mix(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        heads: int,
+        bias: Tensor | None,
+        lengths: Tensor | None,
+        maps: list[Tensor] | None,
+    ) -> Tensor:
+        if maps is not None:
+            queries, keys = ops.split_heads(query, heads), ops.split_heads(key, heads)
+            maps.append(ops.attention_weights(queries, keys, self.scale, bias))
+        return ops.attend(query, key, value, heads, self.scale, bias, lengths)
+
+    def step(
+        self, x: Tensor, past: Cache, positions: Tensor, bias: Tensor, updated: list[Cache]
+    ) -> Tensor:
+        """Self-attention for one new token a row. `updated` collects the cache that holds it."""
+        projected = self.query(x), self.key(x), self.value(x)
+        result = ops.append_and_attend(*projected, *past, self.heads, self.scale, bias, positions)
+        updated.append(Cache(result[1], result[2]))
+        return self.output(result[0])
+
+    def recall(self, x: Tensor, memory: Cache, lengths: Tensor) -> Tensor:
+        """Cross-attention for one new token a row, over keys and values computed earlier."""
+        query = self.query(x)
+        return self.output(ops.attend_cached(query, *memory, self.heads, self.scale, lengths))
+
+
+class FeedForward(nn.Module):
+    def __init__(
+        self, width: int, inner_width: int, activation: str, bias: bool = True, gated: bool = False
+    ) -> None:
+        super().__init__()
+        self.activation = ACTIVATIONS[activation]
+        self.up = nn.Linear(width, inner_width, bias)
+        self.gate = nn.Linear(width, inner_width, bias) if gated else None
+        self.down = nn.Linear(inner_width, width, bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.gate is None:
+            return self.down(self.activation(self.up(x)))
+        return self.down(self.activation(self.gate(x)) * self.up(x))
+
+
+@dataclass(frozen=True)
+class Patches:
+    """How a picture of bytes becomes a grid of normalized patches."""
+
+    height: int
+    width: int
+    size: int
+    scale: tuple[float, ...]
+    shift: tuple[float, ...]
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        return self.height // self.size, self.width // self.size
+
+
+class PatchEmbedding(nn.Module):
+    """A convolution whose stride is its size, written as the matrix product that it is."""
+
+    def __init__(self, patches: Patches, width: int) -> None:
+        super().__init__()
+        self.patches = patches
+        self.projection = nn.Linear(patches.size**2 * 3, width)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """uint8 [batch, height, width, 3] -> [batch, rows * columns, width]"""
+        (rows, columns), size = self.patches.grid, self.patches.size
+        x = pixels.reshape(-1, rows, size, columns, size * 3).permute(0, 1, 3, 2, 4)
+        x = x.reshape(-1, rows * columns, size * size * 3).float()
+        scale = torch.tensor(self.patches.scale).repeat(size * size)
+        shift = torch.tensor(self.patches.shift).repeat(size * size)
+        return self.projection(x * scale + shift)

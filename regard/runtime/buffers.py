@@ -1,0 +1,37 @@
+"""Memory that stays on the device from one run to the next."""
+
+import math
+import mmap
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnxruntime import OrtValue
+
+from regard.runtime.device import Device
+
+
+@dataclass(frozen=True)
+class View:
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    address: int
+
+
+class Buffer:
+    def __init__(self, device: Device, dtype: np.dtype[Any], size: int) -> None:
+        # Mapped pages are zero and cost nothing until written. NumPy's own allocator asks for
+        # huge pages, which would make a sparsely used cache resident as a whole.
+        pages = mmap.mmap(-1, size * dtype.itemsize, access=mmap.ACCESS_COPY)
+        self._value = OrtValue.ortvalue_from_numpy(np.frombuffer(pages, dtype), device.kind, 0)
+        self._dtype, self._size = dtype, size
+
+    def view(self, shape: tuple[int, ...], offset: int = 0) -> View:
+        if offset + math.prod(shape) > self._size:
+            raise IndexError(f"{shape} at {offset} lies outside a buffer of {self._size}")
+        return View(self._dtype, shape, self._value.data_ptr() + offset * self._dtype.itemsize)
+
+    def read(self, shape: tuple[int, ...]) -> NDArray[Any]:
+        """A copy of the buffer's start, on the host."""
+        return np.array(self._value.numpy()[: math.prod(shape)]).reshape(shape)

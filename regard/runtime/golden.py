@@ -1,0 +1,27 @@
+"""Golden vectors: inputs with PyTorch's logits, replayed wherever a bundle is about to serve."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regard.manifest import GOLDEN_FILE, Bundle
+from regard.runtime.runner import Arrays
+
+# A replay has fewer inputs than the export's check, so its distance varies more.
+REPLAY_MARGIN = 2.0
+
+
+def read_golden(bundle: Bundle) -> Arrays:
+    """The inputs that an engine's `score` takes, and the expected `logits`."""
+    with np.load(bundle.folder / GOLDEN_FILE) as arrays:
+        return dict(arrays)
+
+
+def distance(actual: NDArray[Any], expected: NDArray[Any]) -> float:
+    """The root-mean-square error of logits, as a share of their spread. NaN passes no limit."""
+    error = actual.astype(np.float32) - expected
+    if expected.shape[-1] > 1:
+        # A softmax ignores what all of a row's logits share.
+        error, expected = (x - x.mean(-1, keepdims=True) for x in (error, expected))
+    return float(np.linalg.norm(error) / max(np.linalg.norm(expected), np.finfo(np.float32).eps))

@@ -1,0 +1,61 @@
+"""Opens a bundle's graphs in ONNX Runtime."""
+
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+
+from regard.errors import DeviceError, first_line
+from regard.manifest import Precision
+from regard.runtime.device import CUDA_ADVICE, CUDA_PROVIDER, Device
+
+# Failures arrive as exceptions; ONNX Runtime's own log would only repeat them, in colour.
+_FATAL_ONLY = 4
+onnxruntime.set_default_logger_severity(_FATAL_ONLY)
+
+
+class Sessions:
+    """One model's sessions at one precision. Each opens on first use and serves every lane."""
+
+    def __init__(self, bundle_folder: Path, precision: Precision, device: Device) -> None:
+        self.device = device
+        self.float_type = np.dtype(np.float16 if precision == "fp16" else np.float32)
+        self._folder = bundle_folder / precision
+        self._opened: dict[tuple[str, int], Any] = {}
+        self._lock = threading.Lock()
+
+    def get(self, graph: str, *, wide: bool, captured: bool) -> Any:
+        """A wide session spreads a run over every core; a narrow one keeps to its caller's."""
+        key = graph, self.device.threads if wide and self.device.kind == "cpu" else 1
+        if key not in self._opened:
+            with self._lock:
+                if key not in self._opened:
+                    self._opened[key] = self._open(*key, captured)
+        return self._opened[key]
+
+    def _open(self, graph: str, threads: int, captured: bool) -> Any:
+        path = self._folder / f"{graph}.onnx"
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = _FATAL_ONLY
+        # Threads that spin between runs would take the cores from other sessions.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        if self.device.kind == "cpu":
+            return onnxruntime.InferenceSession(
+                path,
+                options,
+                ["CPUExecutionProvider"],
+                # On a CPU the fused operator is several times slower than its parts.
+                disabled_optimizers=["SkipLayerNormFusion"],
+                enable_fallback=False,
+            )
+        cuda = CUDA_PROVIDER, {"enable_cuda_graph": int(captured), "use_tf32": 0}
+        try:
+            session = onnxruntime.InferenceSession(path, options, [cuda], enable_fallback=False)
+        except Exception as error:  # ONNX Runtime's exceptions share no narrower base
+            raise DeviceError(f"CUDA cannot run {path}: {first_line(error)}") from error
+        if CUDA_PROVIDER not in session.get_providers():
+            raise DeviceError(f"CUDA did not start on the {self.device.name}; {CUDA_ADVICE}.")
+        return session

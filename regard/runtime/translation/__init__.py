@@ -1,0 +1,1 @@
+"""Text in, translations and alignments out."""

@@ -1,0 +1,48 @@
+"""Runs a classifier's graphs on one lane."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regard.manifest import Preprocessing
+from regard.runtime.runner import Arrays, Runner
+from regard.runtime.vision.pictures import Picture
+
+
+class PictureEngine:
+    def __init__(self, runner: Runner, preprocessing: Preprocessing) -> None:
+        self._runner, self._device = runner, runner.device
+        self._shape = preprocessing.height, preprocessing.width, 3
+
+    @property
+    def room(self) -> int:
+        return self._device.max_batch
+
+    def advance(
+        self, joining: Sequence[Picture], alone: bool
+    ) -> Iterable[tuple[Picture, NDArray[Any]]]:
+        self._runner.wide = alone
+        return zip(joining, self._logits([picture.pixels for picture in joining]), strict=True)
+
+    def clear(self) -> None:
+        """Pictures finish in one step, so none is ever left over."""
+
+    def warm_up(self) -> None:
+        for size in self._device.captured_sizes(self.room):
+            self._logits([np.zeros(self._shape, np.uint8)] * size)
+
+    def score(self, inputs: Arrays) -> NDArray[Any]:
+        pixels = list(inputs["pixels"])
+        starts = range(0, len(pixels), self.room)
+        return np.concatenate([self._logits(pixels[start : start + self.room]) for start in starts])
+
+    def explain(self, picture: Picture) -> Arrays:
+        return self._runner.once("explain", {"pixels": picture.pixels[None]})
+
+    def _logits(self, pixels: list[NDArray[np.uint8]]) -> NDArray[Any]:
+        rows = self._device.bucket(len(pixels))
+        batch = np.stack(pixels + pixels[-1:] * (rows - len(pixels)))
+        logits = self._runner.repeat("classify", rows, {"pixels": batch})["logits"]
+        return logits[: len(pixels)].astype(np.float32)

@@ -1,0 +1,83 @@
+"""From a file's bytes to the pixels that a model takes."""
+
+import io
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from regard.errors import InputError, LimitError
+from regard.manifest import Preprocessing
+from regard.settings import ModelSettings
+
+FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
+SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif"}
+# A large JPEG decodes scaled down, but to no less than this many times the model's size.
+DRAFT_MARGIN = 3
+SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
+
+# Pillow's own limit is below the one for baseline JPEG; `_check_size` stands in its place.
+Image.MAX_IMAGE_PIXELS = None
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    pixels: NDArray[np.uint8]
+    """[height, width, 3] at the model's size."""
+    upright_size: tuple[int, int]
+    """The width and height of the file's picture, as a person sees it."""
+
+
+def prepare(data: bytes, preprocessing: Preprocessing, limits: ModelSettings) -> Picture:
+    image, upright_size = decode(data, preprocessing, limits)
+    size = preprocessing.width, preprocessing.height
+    resized = image.resize(size, Image.Resampling[preprocessing.resample.upper()])
+    return Picture(np.asarray(resized), upright_size)
+
+
+def decode(
+    data: bytes, preprocessing: Preprocessing, limits: ModelSettings
+) -> tuple[Image.Image, tuple[int, int]]:
+    """The upright RGB picture, and the size that it has when not scaled down."""
+    if not data:
+        raise InputError("The picture is empty.")
+    try:
+        image = Image.open(io.BytesIO(data), formats=FORMATS)
+        _check_size(image, limits)
+        width, height = image.size
+        least = DRAFT_MARGIN * max(preprocessing.width, preprocessing.height)
+        image.draft(None, (least, least))
+        # Pillow turns a TIFF by itself: it reports the upright size, and loading drops the tag.
+        image.load()
+        if image.getexif().get(ExifTags.Base.Orientation) in SIDEWAYS_ORIENTATIONS:
+            width, height = height, width
+        ImageOps.exif_transpose(image, in_place=True)
+        return _to_rgb(image), (width, height)
+    except UnidentifiedImageError as error:
+        raise InputError(f"The file is not a picture in any of {', '.join(FORMATS)}.") from error
+    except (LimitError, MemoryError):
+        raise
+    except Exception as error:  # decoders report bad files with many kinds of exception
+        raise InputError("The picture is cut off or damaged.") from error
+
+
+def _check_size(image: Image.Image, limits: ModelSettings) -> None:
+    scales_down = image.format in ("JPEG", "MPO") and not image.info.get("progressive")
+    limit = limits.max_jpeg_megapixels if scales_down else limits.max_megapixels
+    if image.width * image.height > limit * 1_000_000:
+        raise LimitError(
+            f"The picture has {image.width}x{image.height} pixels, "
+            f"past the limit of {limit} megapixels."
+        )
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I;16"):
+        # `convert` would clip 16-bit greys at 255 and not scale them.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        overlay = image.convert("RGBA")
+        image = Image.new("RGB", image.size, "white")
+        image.paste(overlay, mask=overlay)
+    return image if image.mode == "RGB" else image.convert("RGB")

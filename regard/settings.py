@@ -1,0 +1,53 @@
+"""Every option, declared once: each field is a flag and a REGARD_* environment variable."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, SecretStr, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+DeviceChoice = Literal["auto", "cpu", "cuda"]
+PrecisionChoice = Literal["auto", "fp32", "fp16", "int8"]
+
+
+class ModelSettings(BaseSettings):
+    """How a model runs, whichever interface calls it."""
+
+    model_config = SettingsConfigDict(env_prefix="REGARD_", frozen=True)
+
+    device: DeviceChoice = Field("auto", description="auto takes a GPU where there is one.")
+    precision: PrecisionChoice = Field(
+        "auto", description="auto is fp16 on a GPU and int8 on a CPU, where they pass their check."
+    )
+    threads: int | None = Field(
+        None, ge=1, description="CPU threads; by default the cores that the process may use."
+    )
+    max_queue: int = Field(512, ge=1, description="Pictures or texts that a model holds at once.")
+    max_megapixels: int = Field(64, ge=1, description="Largest picture, baseline JPEG aside.")
+    max_jpeg_megapixels: int = Field(256, ge=1, description="Largest baseline JPEG.")
+
+
+class ServerSettings(ModelSettings):
+    models: Annotated[list[str], NoDecode] = []
+    host: str = Field("127.0.0.1", description="Address to listen on.")
+    port: int = Field(8000, ge=0, le=65535, description="Port to listen on; 0 takes a free one.")
+    api_key: SecretStr | None = Field(None, description="Key that requests to a model must bear.")
+    max_body_bytes: int = Field(64 * 2**20, ge=1, description="Largest request body.")
+    max_pictures: int = Field(256, ge=1, description="Most pictures in a request.")
+    max_characters: int = Field(1_000_000, ge=1, description="Most characters in a request.")
+
+    @field_validator("models", mode="before")
+    @classmethod
+    def _split_at_commas(cls, models: object) -> object:
+        if isinstance(models, str):
+            return [model.strip() for model in models.split(",") if model.strip()]
+        return models
+
+    @field_validator("api_key")
+    @classmethod
+    def _refuse_empty_key(cls, key: SecretStr | None) -> SecretStr | None:
+        if key is None:
+            return None
+        # A key read from a file often ends in a line break, which no header can carry.
+        if not (stripped := key.get_secret_value().strip()):
+            raise ValueError("the key is set but empty; give it a value or unset it")
+        return SecretStr(stripped)
