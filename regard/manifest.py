@@ -35,12 +35,21 @@ class Preprocessing(Record):
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
 
+    def describe(self) -> str:
+        return (
+            f"resize to {self.width}x{self.height} ({self.resample}), "
+            f"times {self.rescale:.6g}, mean {self.mean}, std {self.std}"
+        )
+
 
 class Classification(Record):
     task: Literal["classification"] = "classification"
     labels: list[str]
     scores: Literal["softmax", "sigmoid"]
     preprocessing: Preprocessing
+
+    def describe(self) -> str:
+        return f"{self.preprocessing.describe()}; {self.scores} over {len(self.labels)} labels"
 
 
 class LanguagePair(Record):
@@ -70,6 +79,10 @@ class Translation(Record):
     decoder_layers: int
     heads: int
     head_size: int
+
+    def describe(self) -> str:
+        pairs = (f"{pair.source} to {pair.target} after {pair.prefix!r}" for pair in self.pairs)
+        return f"{', '.join(pairs)}; beam size {self.generation.beam_size}"
 
 
 class Check(Record):
@@ -116,6 +129,17 @@ class Manifest(Format):
         """A digest of all that decides the bundle's answers."""
         contents = self.model_dump_json(include={"spec", "checksums"})
         return hashlib.sha256(contents.encode()).hexdigest()[:12]
+
+    def describe(self) -> str:
+        lines = [
+            f"{self.source}: {self.architecture}, version {self.version}",
+            f"Preprocessing: {self.spec.describe()}",
+            f"Checked against {self.checked_against}:",
+        ]
+        for precision, check in self.checks.items():
+            verdict = "passed" if check.passed else "dropped"
+            lines.append(f"  {precision} {verdict}: {check.describe()}")
+        return "\n".join(lines)
 
 
 def checksum(path: Path) -> str:

@@ -1,8 +1,9 @@
 """Checkpoint -> recipe -> graphs at each precision -> check -> bundle."""
 
+import contextlib
 import logging
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +35,7 @@ def export_bundle(
     samples: str | Path | None = None,
     force: bool = False,
 ) -> Bundle:
-    """Export a hub model or a checkpoint folder. fp32 is always written, and must pass its check."""
+    """Export a hub model or a checkpoint folder. fp32 is always written, and must pass."""
     destination = Path(destination)
     check_replaceable(destination, force)  # before the download, not after it
     logger.info("Reading %s", source)
@@ -72,7 +73,8 @@ def make_recipe(checkpoint: Checkpoint, samples: Path | None = None) -> Recipe:
             f"{checkpoint.source} is a {model_type} model; regard exports {', '.join(RECIPES)}."
         )
     try:
-        return RECIPES[model_type](checkpoint, samples)
+        with _quiet_transformers():
+            return RECIPES[model_type](checkpoint, samples)
     except (OSError, ValueError) as error:  # how transformers reports files that it cannot use
         raise ExportError(f"{checkpoint.source} cannot be loaded: {first_line(error)}") from error
 
@@ -86,3 +88,18 @@ def _write_and_check(recipe: Recipe, folder: Path, precision: Precision) -> Chec
             raise ExportError(f"The fp32 graphs disagree with transformers: {result.describe()}.")
         shutil.rmtree(folder / precision)
     return result
+
+
+@contextlib.contextmanager
+def _quiet_transformers() -> Iterator[None]:
+    """Its warnings concern the oracle, not the user's model, and would bury a one-line error."""
+    log = transformers.logging
+    verbosity, had_bars = log.get_verbosity(), log.is_progress_bar_enabled()
+    log.set_verbosity_error()
+    log.disable_progress_bar()
+    try:
+        yield
+    finally:
+        log.set_verbosity(verbosity)
+        if had_bars:
+            log.enable_progress_bar()

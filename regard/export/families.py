@@ -167,5 +167,8 @@ def load_t5(config: Any, weights: Mapping[str, Tensor]) -> EncoderDecoder:
     return model
 
 
-VISION_FAMILIES = {"vit": VisionFamily(_vit, VIT_WEIGHTS), "swin": VisionFamily(_swin, SWIN_WEIGHTS)}
+VISION_FAMILIES = {
+    "vit": VisionFamily(_vit, VIT_WEIGHTS),
+    "swin": VisionFamily(_swin, SWIN_WEIGHTS),
+}
 TEXT_FAMILIES = {"t5": load_t5}

@@ -9,7 +9,8 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from regard.errors import ExportError, InputError
 from regard.manifest import Preprocessing
-from regard.runtime.vision.pictures import SUFFIXES, decode
+from regard.runtime.translation.sentences import decode_text
+from regard.runtime.vision.pictures import decode, find_pictures
 from regard.settings import ModelSettings
 
 Sample = TypeVar("Sample")
@@ -37,9 +38,8 @@ def built_in_pictures() -> list[bytes]:
 
 def sample_pictures(path: Path, preprocessing: Preprocessing) -> list[bytes]:
     """The user's pictures, saved again as decoded so that the oracle sees the same pixels."""
-    files = [path] if path.is_file() else sorted(path.rglob("*"))
     pictures = []
-    for file in _spread([file for file in files if file.suffix.lower() in SUFFIXES], path):
+    for file in _spread(find_pictures(path), path):
         try:
             image, _ = decode(file.read_bytes(), preprocessing, ModelSettings())
         except InputError as error:
@@ -49,10 +49,7 @@ def sample_pictures(path: Path, preprocessing: Preprocessing) -> list[bytes]:
 
 
 def sample_sentences(path: Path) -> list[str]:
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except (OSError, UnicodeDecodeError) as error:
-        raise ExportError(f"{path} must be a UTF-8 text file with a sentence a line.") from error
+    lines = decode_text(path.read_bytes()).splitlines()
     return _spread([line.strip() for line in lines if line.strip()], path)
 
 

@@ -1,7 +1,9 @@
 """Changes to a model's weights that keep its function and make it quicker or safer to run."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -11,6 +13,7 @@ from regard.models.layers import Attention, FeedForward
 # T5's residual stream passes fp16's largest number. A power of two loses no precision.
 RESIDUAL_SCALE = 2.0**-6
 HEAD_SIZE_MULTIPLE = 8
+MAX_BALANCE = 256
 
 
 def _frozen(tensor: Tensor) -> nn.Parameter:
@@ -24,6 +27,40 @@ def fold_attention_biases(model: nn.Module) -> None:
             attention.output.bias = _frozen(attention.output(attention.value.bias))
             attention.key.register_parameter("bias", None)
             attention.value.register_parameter("bias", None)
+
+
+def center_head(model: EncoderDecoder) -> None:
+    """Drop what all words' weights share: a softmax ignores it, and int8 spends levels on it."""
+    model.head.weight = _frozen(model.head.weight - model.head.weight.mean(0))
+
+
+def balance_channels(model: EncoderDecoder) -> None:
+    """Give all input channels of a product weights of one size, and the norm before it the rest.
+
+    T5 pairs a few huge activations with tiny weights. Those activations would set the int8
+    scale and leave the others only a few levels.
+    """
+    for norm, readers in _norms_and_readers(model):
+        sizes = torch.cat([reader.weight for reader in readers]).square().mean(0).sqrt()
+        typical = sizes.median().clamp(min=torch.finfo().tiny)
+        factors = (sizes / typical).clamp(1 / MAX_BALANCE, MAX_BALANCE)
+        norm.weight = _frozen(norm.weight * factors)
+        for reader in readers:
+            reader.weight = _frozen(reader.weight / factors)
+
+
+def _norms_and_readers(model: EncoderDecoder) -> Iterator[tuple[nn.RMSNorm, list[nn.Linear]]]:
+    """Each norm with all the linear layers that read its output."""
+    decoder = model.decoder.each_layer()
+    for layer in model.encoder.each_layer() + decoder:
+        attention, feed_forward = layer.attention, layer.feed_forward
+        yield layer.attention_norm, [attention.query, attention.key, attention.value]
+        yield layer.feed_forward_norm, [x for x in (feed_forward.up, feed_forward.gate) if x]
+    for layer in decoder:
+        yield layer.cross_attention_norm, [layer.cross_attention.query]
+    crossing = [layer.cross_attention for layer in decoder]
+    yield model.encoder.norm, [x for each in crossing for x in (each.key, each.value)]
+    yield model.decoder.norm, [model.head]
 
 
 def shrink_residual_stream(model: EncoderDecoder) -> None:

@@ -39,7 +39,9 @@ def check_replaceable(destination: Path, force: bool) -> None:
     if not destination.exists() or (destination.is_dir() and not any(destination.iterdir())):
         return
     if not is_bundle(destination):
-        raise ExportError(f"{destination} holds something that is not a bundle; choose another name.")
+        raise ExportError(
+            f"{destination} holds something that is not a bundle; choose another name."
+        )
     own = {MANIFEST_FILE, *Bundle.open(destination).manifest.checksums}
     for path in destination.rglob("*"):
         if path.is_file() and path.relative_to(destination).as_posix() not in own:

@@ -18,7 +18,7 @@ from regard.export.checkpoint import Checkpoint
 from regard.export.families import TEXT_FAMILIES
 from regard.export.graphs.lowering import Hints
 from regard.export.recipe import Recipe, in_batches
-from regard.export.rewrites import pad_heads, shrink_residual_stream
+from regard.export.rewrites import balance_channels, center_head, pad_heads, shrink_residual_stream
 from regard.export.translation_graphs import translation_traces
 from regard.manifest import TOKENIZER_FILE, Generation, LanguagePair, Translation
 from regard.runtime.runner import Arrays
@@ -46,6 +46,8 @@ def translation_recipe(checkpoint: Checkpoint, samples: Path | None) -> Recipe:
     config = transformers.AutoConfig.from_pretrained(checkpoint.folder)
     model = TEXT_FAMILIES[config.model_type](config, checkpoint.weights())
     shrink_residual_stream(model)
+    center_head(model)
+    balance_channels(model)
     pad_heads(model)
     pairs = _read_pairs(config)
     oracle = _Oracle(checkpoint, model.config.max_source_tokens)
@@ -87,7 +89,9 @@ class _Oracle:
     """transformers, from text to logits."""
 
     def __init__(self, checkpoint: Checkpoint, max_tokens: int) -> None:
-        if not any((checkpoint.folder / name).is_file() for name in (TOKENIZER_FILE, "spiece.model")):
+        if not any(
+            (checkpoint.folder / name).is_file() for name in (TOKENIZER_FILE, "spiece.model")
+        ):
             raise ExportError(f"{checkpoint.source} has no tokenizer; save it beside the model.")
         self.model = transformers.AutoModelForSeq2SeqLM.from_pretrained(
             checkpoint.folder, dtype="float32"
@@ -149,7 +153,9 @@ def _read_generation(config: Any) -> Generation:
     if config.decoder_start_token_id is None or len(ends) != 1 or ends == [None]:
         raise ExportError("The checkpoint must name a decoder_start_token_id and one eos_token_id.")
     if (config.num_beams or 1) > MAX_BEAM_SIZE:
-        raise ExportError(f"num_beams is {config.num_beams}; at most {MAX_BEAM_SIZE} are supported.")
+        raise ExportError(
+            f"num_beams is {config.num_beams}; at most {MAX_BEAM_SIZE} are supported."
+        )
     return Generation(
         start_token=config.decoder_start_token_id,
         end_token=ends[0],

@@ -27,8 +27,9 @@ def _step(model: EncoderDecoder, inputs: Tensors) -> Tensors:
         [Cache(inputs[f"{name}_keys_{n}"], inputs[f"{name}_values_{n}"]) for n in layers]
         for name in ("past", "memory")
     )
-    logits, past = model.step(inputs["tokens"], inputs["positions"], inputs["lengths"], past, memory)
-    logits = logits.reshape(-1, model.config.vocabulary_size)
+    logits, past = model.step(
+        inputs["tokens"], inputs["positions"], inputs["lengths"], past, memory
+    )
     outputs = {"best": logits.argmax(1), "logits": logits}
     for n, cache in enumerate(past):
         outputs |= {f"new_past_keys_{n}": cache.keys, f"new_past_values_{n}": cache.values}

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from regard.models import ops
 from regard.models.layers import Attention, Cache, FeedForward
+from regard.models.modules import Linear, Module, RMSNorm
 
 Sublayer = Callable[[Tensor], Tensor]
 
@@ -41,7 +42,7 @@ def distance_bucket(distance: Tensor, buckets: int, max_distance: int) -> Tensor
     return torch.where(distance < near, distance, far_bucket)
 
 
-class RelativePositions(nn.Module):
+class RelativePositions(Module):
     def __init__(self, config: EncoderDecoderConfig, causal: bool) -> None:
         super().__init__()
         self.causal, self.max_distance = causal, config.max_distance
@@ -67,10 +68,10 @@ class RelativePositions(nn.Module):
         return ops.take(self.table().permute(1, 0, 2)[:, :, None], 0, positions)
 
 
-class Layer(nn.Module):
+class Layer(Module):
     def __init__(self, config: EncoderDecoderConfig, cross: bool) -> None:
         super().__init__()
-        norm = partial(nn.RMSNorm, config.width, config.norm_epsilon)
+        norm = partial(RMSNorm, config.width, config.norm_epsilon)
         attention = partial(Attention, config.width, config.heads, config.head_size, 1.0, False)
         self.attention_norm, self.attention = norm(), attention()
         if cross:
@@ -88,26 +89,26 @@ class Layer(nn.Module):
         return x + self.feed_forward(self.feed_forward_norm(x))
 
 
-class Stack(nn.Module):
+class Stack(Module):
     def __init__(self, config: EncoderDecoderConfig, decoder: bool) -> None:
         super().__init__()
         depth = config.decoder_layers if decoder else config.encoder_layers
         self.positions = RelativePositions(config, causal=decoder)
         self.layers = nn.ModuleList(Layer(config, cross=decoder) for _ in range(depth))
-        self.norm = nn.RMSNorm(config.width, config.norm_epsilon)
+        self.norm = RMSNorm(config.width, config.norm_epsilon)
 
     def each_layer(self) -> list[Layer]:
         return [layer for layer in self.layers if isinstance(layer, Layer)]
 
 
-class EncoderDecoder(nn.Module):
+class EncoderDecoder(Module):
     def __init__(self, config: EncoderDecoderConfig) -> None:
         super().__init__()
         self.config = config
         self.embedding = nn.Parameter(torch.empty(config.vocabulary_size, config.width))
         self.encoder = Stack(config, decoder=False)
         self.decoder = Stack(config, decoder=True)
-        self.head = nn.Linear(config.width, config.vocabulary_size, bias=False)
+        self.head = Linear(config.width, config.vocabulary_size, bias=False)
 
     def encode(
         self,
@@ -126,7 +127,7 @@ class EncoderDecoder(nn.Module):
         """All cross-attention keys and values: [batch, length, layers * 2 * heads, size]."""
         attentions = [layer.cross_attention for layer in self.decoder.each_layer()]
         parts = [project(encoded) for each in attentions for project in (each.key, each.value)]
-        return torch.cat(parts, 2).unflatten(2, (len(parts) * self.config.heads, -1))
+        return torch.unflatten(torch.cat(parts, 2), 2, (len(parts) * self.config.heads, -1))
 
     def decode(
         self,
@@ -141,7 +142,7 @@ class EncoderDecoder(nn.Module):
         for layer in self.decoder.each_layer():
             attend = partial(layer.attention, bias=bias, maps=maps)
             x = layer(x, attend, partial(layer.cross_attention, context=encoded, maps=cross_maps))
-        return self.logits(x)
+        return self.head(self._finish(x))
 
     def step(
         self,
@@ -151,7 +152,7 @@ class EncoderDecoder(nn.Module):
         past: Sequence[Cache],
         memory: Sequence[Cache],
     ) -> tuple[Tensor, list[Cache]]:
-        """One token a row [rows, 1], each at its own position -> logits [rows, 1, vocabulary]."""
+        """One token a row [rows, 1], each at its own position -> logits [rows, vocabulary]."""
         x, bias = ops.take(self.embedding, 0, tokens), self.decoder.positions.at(positions)
         updated: list[Cache] = []
         for layer, own, source in zip(self.decoder.each_layer(), past, memory, strict=True):
@@ -160,7 +161,7 @@ class EncoderDecoder(nn.Module):
             )
             recall = partial(layer.cross_attention.recall, memory=source, lengths=source_lengths)
             x = layer(x, attend, recall)
-        return self.logits(x), updated
+        return self.head(self._finish(x).reshape(-1, self.config.width)), updated
 
-    def logits(self, x: Tensor) -> Tensor:
-        return self.head(self.decoder.norm(x) * self.config.logit_scale)
+    def _finish(self, x: Tensor) -> Tensor:
+        return self.decoder.norm(x) * self.config.logit_scale

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from regard.models import ops
+from regard.models.modules import Linear, Module
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": F.relu,
@@ -26,14 +27,14 @@ class Cache(NamedTuple):
     values: Tensor
 
 
-class Attention(nn.Module):
+class Attention(Module):
     def __init__(self, width: int, heads: int, head_size: int, scale: float, bias: bool) -> None:
         super().__init__()
         self.heads, self.scale = heads, scale
-        self.query = nn.Linear(width, heads * head_size, bias)
-        self.key = nn.Linear(width, heads * head_size, bias)
-        self.value = nn.Linear(width, heads * head_size, bias)
-        self.output = nn.Linear(heads * head_size, width, bias)
+        self.query = Linear(width, heads * head_size, bias)
+        self.key = Linear(width, heads * head_size, bias)
+        self.value = Linear(width, heads * head_size, bias)
+        self.output = Linear(heads * head_size, width, bias)
 
     def forward(
         self,
@@ -79,15 +80,15 @@ class Attention(nn.Module):
         return self.output(ops.attend_cached(query, *memory, self.heads, self.scale, lengths))
 
 
-class FeedForward(nn.Module):
+class FeedForward(Module):
     def __init__(
         self, width: int, inner_width: int, activation: str, bias: bool = True, gated: bool = False
     ) -> None:
         super().__init__()
         self.activation = ACTIVATIONS[activation]
-        self.up = nn.Linear(width, inner_width, bias)
-        self.gate = nn.Linear(width, inner_width, bias) if gated else None
-        self.down = nn.Linear(inner_width, width, bias)
+        self.up = Linear(width, inner_width, bias)
+        self.gate = Linear(width, inner_width, bias) if gated else None
+        self.down = Linear(inner_width, width, bias)
 
     def forward(self, x: Tensor) -> Tensor:
         if self.gate is None:
@@ -110,13 +111,13 @@ class Patches:
         return self.height // self.size, self.width // self.size
 
 
-class PatchEmbedding(nn.Module):
+class PatchEmbedding(Module):
     """A convolution whose stride is its size, written as the matrix product that it is."""
 
     def __init__(self, patches: Patches, width: int) -> None:
         super().__init__()
         self.patches = patches
-        self.projection = nn.Linear(patches.size**2 * 3, width)
+        self.projection = Linear(patches.size**2 * 3, width)
 
     def forward(self, pixels: Tensor) -> Tensor:
         """uint8 [batch, height, width, 3] -> [batch, rows * columns, width]"""

@@ -13,7 +13,7 @@ fused = wrap_torch_function(lambda *arguments, **_: arguments)
 
 def split_heads(x: Tensor, heads: int) -> Tensor:
     """[batch, length, heads * size] -> [batch, heads, length, size]"""
-    return x.unflatten(2, (heads, -1)).permute(0, 2, 1, 3)
+    return torch.unflatten(x, 2, (heads, -1)).permute(0, 2, 1, 3)
 
 
 def attention_weights(queries: Tensor, keys: Tensor, scale: float, bias: Tensor | None) -> Tensor:
@@ -89,4 +89,4 @@ def write_lines(table: Tensor, lines: Tensor, contents: Tensor) -> Tensor:
 @fused
 def take(x: Tensor, dim: int, indices: Tensor) -> Tensor:
     """`index_select` with indices of any shape."""
-    return x[(*[slice(None)] * dim, indices)]
+    return torch.unflatten(x.index_select(dim, indices.flatten()), dim, indices.shape)

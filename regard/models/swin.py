@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from regard.models import ops
 from regard.models.layers import Attention, FeedForward, PatchEmbedding, Patches
+from regard.models.modules import LayerNorm, Linear, Module
 
 Grid = tuple[int, int]
 
@@ -74,18 +75,18 @@ def gather_tokens(x: Tensor, order: Tensor, count: int) -> Tensor:
     return ops.take(x, 1, order.flatten())
 
 
-class Block(nn.Module):
+class Block(Module):
     def __init__(self, config: SwinConfig, stage: int, grid: Grid, shifted: bool) -> None:
         super().__init__()
         width, heads = config.width * 2**stage, config.heads[stage]
         size = width // heads
         self.width, self.grid, self.window = width, grid, config.window
         self.shift = config.window // 2 if shifted and min(grid) > config.window else 0
-        self.attention_norm = nn.LayerNorm(width, config.norm_epsilon)
+        self.attention_norm = LayerNorm(width, config.norm_epsilon)
         self.attention = Attention(width, heads, size, size**-0.5, config.qkv_bias)
-        self.attention.output = nn.Linear(width, width)
+        self.attention.output = Linear(width, width)
         self.position_bias = nn.Parameter(torch.empty((2 * config.window - 1) ** 2, heads))
-        self.feed_forward_norm = nn.LayerNorm(width, config.norm_epsilon)
+        self.feed_forward_norm = LayerNorm(width, config.norm_epsilon)
         self.feed_forward = FeedForward(width, int(width * config.inner_ratio), config.activation)
 
     def forward(self, x: Tensor, maps: list[Tensor] | None) -> Tensor:
@@ -110,12 +111,12 @@ class Block(nn.Module):
         return attention.output(ops.take(x, 1, order.flatten().argsort()[:count]))
 
 
-class PatchMerging(nn.Module):
+class PatchMerging(Module):
     def __init__(self, width: int, grid: Grid) -> None:
         super().__init__()
         self.width, self.grid = width, grid
-        self.norm = nn.LayerNorm(4 * width, EMBEDDING_NORM_EPSILON)
-        self.reduction = nn.Linear(4 * width, 2 * width, bias=False)
+        self.norm = LayerNorm(4 * width, EMBEDDING_NORM_EPSILON)
+        self.reduction = Linear(4 * width, 2 * width, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
         # Checkpoints list a square's four tokens column by column.
@@ -124,7 +125,7 @@ class PatchMerging(nn.Module):
         return self.reduction(self.norm(x.reshape(-1, len(order), 4 * self.width)))
 
 
-class Stage(nn.Module):
+class Stage(Module):
     def __init__(self, config: SwinConfig, stage: int) -> None:
         super().__init__()
         grid, last = stage_grid(config, stage), stage == len(config.depths) - 1
@@ -132,12 +133,12 @@ class Stage(nn.Module):
             Block(config, stage, grid, shifted=index % 2 == 1)
             for index in range(config.depths[stage])
         )
-        self.merging = nn.Identity() if last else PatchMerging(config.width * 2**stage, grid)
+        self.merging = None if last else PatchMerging(config.width * 2**stage, grid)
 
     def forward(self, x: Tensor, maps: list[Tensor] | None) -> Tensor:
         for block in self.blocks:
             x = block(x, maps)
-        return self.merging(x)
+        return self.merging(x) if self.merging else x
 
 
 def stage_grid(config: SwinConfig, stage: int) -> Grid:
@@ -145,16 +146,16 @@ def stage_grid(config: SwinConfig, stage: int) -> Grid:
     return -(-rows // 2**stage), -(-columns // 2**stage)
 
 
-class Swin(nn.Module):
+class Swin(Module):
     def __init__(self, config: SwinConfig) -> None:
         super().__init__()
         self.config = config
         final_width = config.width * 2 ** (len(config.depths) - 1)
         self.embedding = PatchEmbedding(config.patches, config.width)
-        self.embedding_norm = nn.LayerNorm(config.width, EMBEDDING_NORM_EPSILON)
+        self.embedding_norm = LayerNorm(config.width, EMBEDDING_NORM_EPSILON)
         self.stages = nn.ModuleList(Stage(config, stage) for stage in range(len(config.depths)))
-        self.norm = nn.LayerNorm(final_width, config.norm_epsilon)
-        self.head = nn.Linear(final_width, config.classes)
+        self.norm = LayerNorm(final_width, config.norm_epsilon)
+        self.head = Linear(final_width, config.classes)
 
     def forward(self, pixels: Tensor) -> Tensor:
         """uint8 [batch, height, width, 3] -> logits [batch, classes]"""

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, empty, nn
 
 from regard.models.layers import Attention, FeedForward, PatchEmbedding, Patches
+from regard.models.modules import LayerNorm, Linear, Module
 
 
 @dataclass(frozen=True)
@@ -22,14 +23,14 @@ class ViTConfig:
     qkv_bias: bool
 
 
-class Block(nn.Module):
+class Block(Module):
     def __init__(self, config: ViTConfig) -> None:
         super().__init__()
         width, size = config.width, config.width // config.heads
-        self.attention_norm = nn.LayerNorm(width, config.norm_epsilon)
+        self.attention_norm = LayerNorm(width, config.norm_epsilon)
         self.attention = Attention(width, config.heads, size, size**-0.5, config.qkv_bias)
-        self.attention.output = nn.Linear(width, width)
-        self.feed_forward_norm = nn.LayerNorm(width, config.norm_epsilon)
+        self.attention.output = Linear(width, width)
+        self.feed_forward_norm = LayerNorm(width, config.norm_epsilon)
         self.feed_forward = FeedForward(width, config.inner_width, config.activation)
 
     def forward(self, x: Tensor, class_token_only: bool, maps: list[Tensor] | None) -> Tensor:
@@ -40,7 +41,7 @@ class Block(nn.Module):
         return x + self.feed_forward(self.feed_forward_norm(x))
 
 
-class ViT(nn.Module):
+class ViT(Module):
     def __init__(self, config: ViTConfig) -> None:
         super().__init__()
         self.config = config
@@ -48,8 +49,8 @@ class ViT(nn.Module):
         self.class_token = nn.Parameter(empty(1, 1, config.width))
         self.positions = nn.Parameter(empty(1, 1 + math.prod(config.patches.grid), config.width))
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.depth))
-        self.norm = nn.LayerNorm(config.width, config.norm_epsilon)
-        self.head = nn.Linear(config.width, config.classes)
+        self.norm = LayerNorm(config.width, config.norm_epsilon)
+        self.head = Linear(config.width, config.classes)
 
     def forward(self, pixels: Tensor) -> Tensor:
         """uint8 [batch, height, width, 3] -> logits [batch, classes]"""

@@ -69,7 +69,9 @@ class Runner:
             self._bindings[key] = _Binding(session, self.device.kind, feeds, views, number)
         return self._bindings[key].run(feeds)
 
-    def once(self, graph: str, feeds: Arrays, state: State | None = None, wide: bool = True) -> Arrays:
-        """Run a graph of any shape, and keep nothing. Load is ignored, to spare a second session."""
+    def once(
+        self, graph: str, feeds: Arrays, state: State | None = None, wide: bool = True
+    ) -> Arrays:
+        """Run a graph of any shape, and keep nothing. Load is ignored, to spare a session."""
         session = self._sessions.get(graph, wide=wide, captured=False)
         return _Binding(session, self.device.kind, feeds, state or {}, _NO_CAPTURE).run(feeds)

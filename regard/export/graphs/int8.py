@@ -44,10 +44,10 @@ class Int8Lowering(Lowering):
             (weight, "int8"), lambda: quantize_weight(weight, self.weight_levels)
         )
         one_sided = ONE_SIDED.get(x.node.operator) if x.node else None
-        # After an activation a few tokens are far larger than the rest, so each needs its own scale.
+        # After an activation a few tokens dwarf the rest, so each needs its own scale.
         if self.hints.one_input_per_run and not one_sided:
-            inputs = x, integers, scales, None, self._optional(bias)
-            return self.op("com.microsoft.DynamicQuantizeMatMul", *inputs)
+            weights = integers, scales, None, self._optional(bias)
+            return self.op("com.microsoft.DynamicQuantizeMatMul", x, *weights)
 
         peaks, zero = self._row_peaks(x, one_sided)
         step, zero_point = self._value(1 / (255 - zero)), self.literal(zero, np.uint8)

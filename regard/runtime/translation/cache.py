@@ -32,7 +32,7 @@ class KeyValueCache:
 
     def first_lines(self, rows: Sequence[int], length: int) -> NDArray[np.int64]:
         """The first line of each of these rows' first tokens: [rows, length]."""
-        return np.array(rows)[:, None] * self._row_lines + np.arange(length)
+        return np.asarray(np.array(rows)[:, None] * self._row_lines + np.arange(length))
 
     def views(self, name: str, rows: int) -> State:
         parts = [f"{name}_{kind}_{n}" for n in range(self._layers) for kind in ("keys", "values")]

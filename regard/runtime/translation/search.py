@@ -56,7 +56,9 @@ class Search:
         for rank, (score, beam, token) in enumerate(best):
             if token == self._generation.end_token or length == self._limit:
                 if rank < self.width:
-                    self._finished.append((self._per_token(score, length), [*beam.tokens[1:], token]))
+                    self._finished.append(
+                        (self._per_token(score, length), [*beam.tokens[1:], token])
+                    )
             elif len(self.beams) < self.width:
                 self.beams.append(Beam(self, [*beam.tokens, token], score, beam.row))
         self._finished = nlargest(self.width, self._finished, key=itemgetter(0))

@@ -6,6 +6,8 @@ from itertools import pairwise
 
 import sentencex
 
+from regard.errors import InputError
+
 Span = tuple[int, int]
 
 _LINE = re.compile(r"[^\n\r\v\f\x85\u2028\u2029]+")
@@ -14,6 +16,15 @@ _LINE_START = re.compile(r"\ufeff?\s*(?:(?:[-*+•‣◦–]|>+|#{1,6}|\[[ xX]\]
 _LETTER = re.compile(r"[^\W\d_]")
 # Where to cut an overlong sentence, best first.
 _BREAKS = (re.compile(r"[.!?;:,]\s"), re.compile(r"\s"))
+
+
+def decode_text(data: bytes) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"The text is not UTF-8 at byte {error.start}; save it as UTF-8."
+        ) from None
 
 
 def find_sentences(text: str, language: str) -> Iterator[Span]:

@@ -61,7 +61,9 @@ class Tokenizer:
             if len(tokens) <= self._max_tokens:
                 yield Sentence((start, end), tokens)
             elif end - start == 1:
-                raise LimitError(f"The model's prefix is past its limit of {self._max_tokens} tokens.")
+                raise LimitError(
+                    f"The model's prefix is past its limit of {self._max_tokens} tokens."
+                )
             else:
                 parts = 2 * len(tokens) // self._max_tokens
                 yield from self._fit(text, divide(text, (start, end), parts), prefix)

@@ -78,7 +78,9 @@ class Translator(Model):
         """Translate several texts at once, with the options of `translate`."""
         return wait_for(self.translate_batch_async(texts, target, source, **options))
 
-    def attention(self, text: str, target: str, source: str = AUTO, **options: Any) -> TextAttention:
+    def attention(
+        self, text: str, target: str, source: str = AUTO, **options: Any
+    ) -> TextAttention:
         """Translate, and show what each word drew on. The options are `attention_async`'s."""
         return wait_for(self.attention_async(text, target, source, **options))
 
@@ -139,7 +141,9 @@ class Translator(Model):
 
         def prepare() -> tuple[list[list[Sentence]], list[Search]]:
             by_text = [split(text, pair) for text in texts]
-            return by_text, [new_search(each.tokens, width, self.spec) for s in by_text for each in s]
+            return by_text, [
+                new_search(each.tokens, width, self.spec) for s in by_text for each in s
+            ]
 
         by_text, searches = await self._off_loop(prepare)
         outputs = iter(await self._run(searches, width, progress))

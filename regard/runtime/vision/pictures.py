@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,9 +13,10 @@ from regard.manifest import Preprocessing
 from regard.settings import ModelSettings
 
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
-SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff", ".avif"}
 # A large JPEG decodes scaled down, but to no less than this many times the model's size.
 DRAFT_MARGIN = 3
+# Below this a full decode is quick anyway, and exact.
+DRAFT_FLOOR_PIXELS = 512
 SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
 
 # Pillow's own limit is below the one for baseline JPEG; `_check_size` stands in its place.
@@ -27,6 +29,18 @@ class Picture:
     """[height, width, 3] at the model's size."""
     upright_size: tuple[int, int]
     """The width and height of the file's picture, as a person sees it."""
+
+
+def find_pictures(path: Path) -> list[Path]:
+    """A file itself, or all that is named like a picture in a folder and below it."""
+    if not path.is_dir():
+        return [path]
+    # Formats that cannot be read are listed too: an error is better than a silent gap.
+    suffixes = {*Image.registered_extensions(), ".heic", ".heif"} - {".pdf", ".h5", ".hdf"}
+    files = sorted(file for file in path.rglob("[!.]*") if file.suffix.lower() in suffixes)
+    if not files:
+        raise InputError(f"{path} holds no pictures.")
+    return files
 
 
 def prepare(data: bytes, preprocessing: Preprocessing, limits: ModelSettings) -> Picture:
@@ -46,7 +60,9 @@ def decode(
         image = Image.open(io.BytesIO(data), formats=FORMATS)
         _check_size(image, limits)
         width, height = image.size
-        least = DRAFT_MARGIN * max(preprocessing.width, preprocessing.height)
+        least = max(
+            DRAFT_MARGIN * max(preprocessing.width, preprocessing.height), DRAFT_FLOOR_PIXELS
+        )
         image.draft(None, (least, least))
         # Pillow turns a TIFF by itself: it reports the upright size, and loading drops the tag.
         image.load()

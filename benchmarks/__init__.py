@@ -1,0 +1,1 @@
+"""Benchmarks and checks that need real data, other servers or a GPU."""

@@ -1,0 +1,38 @@
+"""The Python API: the same classifier and translator that the server calls."""
+
+from pathlib import Path
+from typing import Any
+
+from regard import catalog
+from regard.errors import InputError
+from regard.manifest import Bundle, Task
+from regard.runtime.device import Device, find_device
+from regard.runtime.translation.translator import Translator
+from regard.runtime.vision.classifier import Classifier
+from regard.settings import ModelSettings
+
+
+def load_classifier(model: str | Path = "vit", **settings: Any) -> Classifier:
+    """Load a bundle, a checkpoint, a hub model or a default; `settings` are `ModelSettings`'."""
+    return Classifier(*_find(model, "classification", ModelSettings(**settings)))
+
+
+def load_translator(model: str | Path = "t5", **settings: Any) -> Translator:
+    """Load a bundle, a checkpoint, a hub model or a default; `settings` are `ModelSettings`'."""
+    return Translator(*_find(model, "translation", ModelSettings(**settings)))
+
+
+def _find(
+    model: str | Path, task: Task, settings: ModelSettings
+) -> tuple[str, Bundle, ModelSettings, Device]:
+    device = find_device(settings.device, settings.threads)  # before an export, not after it
+    match [
+        each for each in catalog.resolve([str(model)]) if each.bundle.manifest.spec.task == task
+    ]:
+        case [entry]:
+            return entry.name, entry.bundle, settings, device
+        case []:
+            raise InputError(f"{model} is not a {task} model.")
+        case several:
+            names = ", ".join(entry.name for entry in several)
+            raise InputError(f"{model} holds several {task} models; name one of {names}.")

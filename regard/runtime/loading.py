@@ -1,0 +1,14 @@
+"""Starts the right kind of model for a bundle."""
+
+from regard.manifest import Bundle, Task
+from regard.runtime.device import Device
+from regard.runtime.model import Model
+from regard.runtime.translation.translator import Translator
+from regard.runtime.vision.classifier import Classifier
+from regard.settings import ModelSettings
+
+MODEL_TYPES: dict[Task, type[Model]] = {"classification": Classifier, "translation": Translator}
+
+
+def load_model(name: str, bundle: Bundle, settings: ModelSettings, device: Device) -> Model:
+    return MODEL_TYPES[bundle.manifest.spec.task](name, bundle, settings, device)

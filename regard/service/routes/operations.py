@@ -1,0 +1,49 @@
+"""/models, /healthz and /readyz."""
+
+from fastapi import APIRouter, Request, Response
+
+from regard.errors import NotReadyError
+from regard.manifest import Classification
+from regard.runtime.model import Model
+from regard.service.context import answer, context_of
+from regard.service.schemas import ModelCard
+
+router = APIRouter(tags=["operations"])
+
+
+@router.get("/models", response_model=list[ModelCard])
+async def models(request: Request) -> Response:
+    """Each model, where and how it runs, and the figures of its export check."""
+    return answer([_card(model) for model in context_of(request).registry.models()])
+
+
+@router.get("/healthz", response_model=dict[str, str])
+async def healthz(request: Request) -> Response:
+    """200 while the process can serve."""
+    if not context_of(request).registry.healthy:
+        raise NotReadyError("A model's thread has stopped; restart the server.")
+    return answer({"status": "ok"})
+
+
+@router.get("/readyz", response_model=dict[str, str])
+async def readyz(request: Request) -> Response:
+    """200 once every model is loaded, checked and warm."""
+    context_of(request).registry.models()
+    return await healthz(request)
+
+
+def _card(model: Model) -> ModelCard:
+    manifest, spec = model.manifest, model.manifest.spec
+    return ModelCard(
+        name=model.name,
+        version=model.version,
+        task=spec.task,
+        architecture=manifest.architecture,
+        device=model.device.kind,
+        precision=model.precision,
+        source=manifest.source,
+        revision=manifest.revision,
+        preprocessing=spec.preprocessing if isinstance(spec, Classification) else spec.pairs,
+        checked_against=manifest.checked_against,
+        checks=manifest.checks,
+    )
