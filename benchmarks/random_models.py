@@ -76,8 +76,11 @@ def _translator(settings):
         for name, weight in model.named_parameters():
             if name.endswith(".q.weight"):
                 weight *= config.d_kv**-0.5  # T5 leaves this scale to its weights
-            if name.endswith((".o.weight", ".wo.weight")):
-                weight *= 4  # or the shared embedding makes each token predict itself
+            if name.endswith(".o.weight"):
+                weight *= 2
+            if name.endswith(".wo.weight"):
+                # Large and without a constant part, or each token would only predict itself.
+                weight.copy_(12 * (weight - weight.mean(1, keepdim=True)))
         model.shared.weight.normal_()
         model.shared.weight[config.eos_token_id] *= 1.5  # so that toy translations end
     characters = ["▁", *string.ascii_letters, *string.digits, *".,:?!-'"]

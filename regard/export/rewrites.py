@@ -24,7 +24,9 @@ def fold_attention_biases(model: nn.Module) -> None:
     """A key bias moves a row's scores alike, and a value bias passes through weights of sum 1."""
     for attention in model.modules():
         if isinstance(attention, Attention) and attention.value.bias is not None:
-            attention.output.bias = _frozen(attention.output(attention.value.bias))
+            # Double precision, so that the bundle's digest does not hang on the order of a sum.
+            weight, bias = attention.output.weight.double(), attention.output.bias.double()
+            attention.output.bias = _frozen((weight @ attention.value.bias.double() + bias).float())
             attention.key.register_parameter("bias", None)
             attention.value.register_parameter("bias", None)
 

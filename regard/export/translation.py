@@ -108,7 +108,10 @@ class _Oracle:
         lengths = inputs["attention_mask"].sum(1)
         if lengths.max() > self._max_tokens:
             raise ExportError(f"A sample has more than {self._max_tokens} tokens; shorten it.")
-        generated = self.model.generate(**inputs, num_beams=1, max_new_tokens=steps)
+        # Its cache fails where the decoder is deeper than the encoder.
+        generated = self.model.generate(
+            **inputs, num_beams=1, max_new_tokens=steps, use_cache=False
+        )
         ended = torch.isin(generated, torch.tensor(self.model.generation_config.eos_token_id))
         targets = generated[:, : 1 + int((ended[:, 1:].any(0).cumsum(0) == 0).sum())]
 

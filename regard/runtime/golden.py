@@ -20,7 +20,7 @@ def read_golden(bundle: Bundle) -> Arrays:
 
 def distance(actual: NDArray[Any], expected: NDArray[Any]) -> float:
     """The root-mean-square error of logits, as a share of their spread. NaN passes no limit."""
-    error = actual.astype(np.float32) - expected
+    error = actual.astype(np.float64) - expected
     if expected.shape[-1] > 1:
         # A softmax ignores what all of a row's logits share.
         error, expected = (x - x.mean(-1, keepdims=True) for x in (error, expected))

@@ -13,7 +13,7 @@ from regard.runtime.vision.classifier import Prediction
 
 def _or_parameter(name: str, parameter: str) -> AliasChoices:
     """Hugging Face's clients send options under `parameters`."""
-    return AliasChoices(AliasPath("parameters", parameter), name)
+    return AliasChoices(name, AliasPath("parameters", parameter))
 
 
 class PictureFields(BaseModel):

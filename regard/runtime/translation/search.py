@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from heapq import nlargest
 from operator import itemgetter
+from typing import Any
 
 from regard.manifest import Generation
 
@@ -45,13 +45,13 @@ class Search:
     def branch(self, tokens: Sequence[Sequence[int]], scores: Sequence[Sequence[float]]) -> None:
         """A beam step, given each cache row's likeliest tokens and their log-probabilities."""
         kept, length = 2 * self.width, len(self.beams[0].tokens)
-        candidates = (
+        candidates = [
             (beam.score + score, beam, token)
             for beam in self.beams
             if beam.row is not None
             for token, score in zip(tokens[beam.row][:kept], scores[beam.row], strict=False)
-        )
-        best = nlargest(kept, candidates, key=itemgetter(0))
+        ]
+        best = _best(candidates, kept)
         self.beams = []
         for rank, (score, beam, token) in enumerate(best):
             if token == self._generation.end_token or length == self._limit:
@@ -61,7 +61,7 @@ class Search:
                     )
             elif len(self.beams) < self.width:
                 self.beams.append(Beam(self, [*beam.tokens, token], score, beam.row))
-        self._finished = nlargest(self.width, self._finished, key=itemgetter(0))
+        self._finished = _best(self._finished, self.width)
         if self.beams and not self._can_improve(length):
             self.beams = []
 
@@ -76,3 +76,7 @@ class Search:
 
     def _per_token(self, score: float, length: int) -> float:
         return float(score / length**self._generation.length_penalty)
+
+
+def _best(scored: list[Any], count: int) -> list[Any]:
+    return sorted(scored, key=itemgetter(0), reverse=True)[:count]

@@ -1,0 +1,133 @@
+"""The servers that a user could assemble: LitServe around an engine, with regard's wire format.
+
+It runs in the peers' own environment. Converted models are kept in the working folder.
+"""
+
+import argparse
+import io
+import os
+from pathlib import Path
+
+import litserve
+import numpy as np
+import torch
+import transformers
+from fastapi import Request, UploadFile
+from PIL import Image
+
+PREFIX = "translate English to German: "
+MAX_TOKENS = 256
+
+
+class Peer(litserve.LitAPI):
+    def __init__(self, options, path):
+        timeout_s = 0.01 if options.batch > 1 else 0
+        super().__init__(max_batch_size=options.batch, batch_timeout=timeout_s, api_path=path)
+        self.source, self.engine = options.source, options.engine
+        self.threads = max(1, len(os.sched_getaffinity(0)) // options.workers)
+        self.converted = Path(f"{self.engine}-{self.source.replace('/', '-')}").resolve()
+
+    def batch(self, inputs):
+        return list(inputs)
+
+    def predict(self, inputs):
+        with torch.inference_mode():
+            return self.run(inputs) if self.max_batch_size > 1 else self.run([inputs])[0]
+
+
+class Classifier(Peer):
+    def convert(self):
+        if self.engine == "openvino" and not self.converted.exists():
+            import openvino
+
+            model = transformers.AutoModelForImageClassification.from_pretrained(self.source)
+            example = torch.zeros(1, 3, 224, 224)
+            converted = openvino.convert_model(model, example_input=example, input=example.shape)
+            openvino.save_model(converted, self.converted / "model.xml", compress_to_fp16=False)
+
+    def setup(self, device):
+        torch.set_num_threads(self.threads)
+        self.processor = transformers.AutoImageProcessor.from_pretrained(self.source, backend="pil")
+        self.labels = transformers.AutoConfig.from_pretrained(self.source).id2label
+        if self.engine == "openvino":
+            import openvino
+
+            # OpenVINO chooses bf16 by itself on a processor that has it.
+            settings = {"INFERENCE_NUM_THREADS": self.threads, "ENABLE_CPU_PINNING": False}
+            compiled = openvino.compile_model(self.converted / "model.xml", "CPU", settings)
+            self.forward = lambda x: np.concatenate([compiled(each[None])[0] for each in x])
+        else:
+            model = transformers.AutoModelForImageClassification.from_pretrained(self.source)
+            self.forward = lambda x: model(torch.from_numpy(x)).logits.numpy()
+
+    def decode_request(self, request: UploadFile):
+        return Image.open(io.BytesIO(request.file.read())).convert("RGB")
+
+    def run(self, images):
+        logits = self.forward(self.processor(images, return_tensors="np").pixel_values)
+        scores, indices = (x.tolist() for x in torch.from_numpy(logits).softmax(1).topk(5))
+        return [
+            [{"label": self.labels[i], "score": s, "index": i} for s, i in zip(*row, strict=True)]
+            for row in zip(scores, indices, strict=True)
+        ]
+
+
+class Translator(Peer):
+    def convert(self):
+        if self.engine == "ctranslate2" and not self.converted.exists():
+            from ctranslate2.converters import TransformersConverter
+
+            TransformersConverter(self.source).convert(str(self.converted), quantization="int8")
+
+    def setup(self, device):
+        torch.set_num_threads(self.threads)
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(self.source)
+        if self.engine == "ctranslate2":
+            import ctranslate2
+
+            self.model = ctranslate2.Translator(
+                str(self.converted), compute_type="int8", intra_threads=self.threads
+            )
+        else:
+            self.model = transformers.AutoModelForSeq2SeqLM.from_pretrained(self.source)
+
+    def decode_request(self, request: Request):
+        return PREFIX + request["q"]
+
+    def run(self, texts):
+        tokenizer = self.tokenizer
+        if self.engine == "ctranslate2":
+            sources = [tokenizer.convert_ids_to_tokens(ids) for ids in tokenizer(texts).input_ids]
+            found = self.model.translate_batch(sources, beam_size=1, max_decoding_length=MAX_TOKENS)
+            outputs = [tokenizer.convert_tokens_to_ids(each.hypotheses[0]) for each in found]
+        else:
+            inputs = tokenizer(texts, padding=True, return_tensors="pt")
+            outputs = self.model.generate(**inputs, max_new_tokens=MAX_TOKENS)
+        decoded = tokenizer.batch_decode(outputs, skip_special_tokens=True)
+        return [{"translatedText": text} for text in decoded]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("path", choices=["/classify", "/translate"])
+    parser.add_argument("source")
+    parser.add_argument("engine", choices=["transformers", "openvino", "ctranslate2"])
+    for option in ("--workers", "--batch", "--port"):
+        parser.add_argument(option, type=int, required=True)
+    options = parser.parse_args()
+    api = (Classifier if options.path == "/classify" else Translator)(options, options.path)
+    api.convert()
+    server = litserve.LitServer(
+        api, accelerator="cpu", workers_per_device=options.workers, timeout=False
+    )
+    server.run(
+        host="127.0.0.1",
+        port=options.port,
+        num_api_servers=1,
+        log_level="warning",
+        generate_client_file=False,
+    )
+
+
+if __name__ == "__main__":
+    main()

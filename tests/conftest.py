@@ -1,0 +1,86 @@
+import io
+import os
+import sys
+
+import httpx
+import numpy as np
+import pytest
+from hypothesis import settings
+from PIL import Image
+
+from benchmarks.load import serving
+from benchmarks.random_models import TOY, save_random_model
+from regard import load_classifier, load_translator
+from regard.export import export_bundle
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _isolated_environment(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("REGARD_")]:
+            patch.delenv(name)
+        patch.setenv("REGARD_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        yield
+
+
+@pytest.fixture(scope="session")
+def checkpoints(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("checkpoints")
+    for name, config in TOY.items():
+        save_random_model(folder / name, name, **config)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def bundles(checkpoints, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bundles")
+    for name in TOY:
+        export_bundle(checkpoints / name, folder / name)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def classifier(bundles):
+    with load_classifier(bundles / "vit") as model:
+        yield model
+
+
+@pytest.fixture(scope="session")
+def translator(bundles):
+    with load_translator(bundles / "t5") as model:
+        yield model
+
+
+@pytest.fixture(scope="session")
+def photo():
+    """Makes the file of a smooth random picture."""
+
+    def make(seed=0, size=(60, 40), format="PNG", **options):
+        cells = np.random.default_rng(seed).integers(0, 256, (3, 4, 3), np.uint8)
+        file = io.BytesIO()
+        Image.fromarray(cells).resize(size).save(file, format, **options)
+        return file.getvalue()
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def command():
+    return [sys.executable, "-m", "regard"]
+
+
+@pytest.fixture(scope="session")
+def server(bundles, command):
+    with serving([*command, "serve", *(bundles / name for name in TOY)]) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def client(server):
+    with httpx.Client(base_url=server.url, timeout=60) as session:
+        yield session

@@ -1,0 +1,115 @@
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+import transformers
+
+from regard.errors import ExportError
+from regard.export import export_bundle, families, vision
+from regard.export.graphs.int8 import quantize_weight
+from regard.export.staging import staged
+from regard.manifest import GOLDEN_FILE, Bundle
+
+
+@pytest.fixture
+def checkpoint(checkpoints, tmp_path):
+    return shutil.copytree(checkpoints / "vit", tmp_path / "in")
+
+
+def test_a_wrong_weight_table_fails_the_check_and_leaves_nothing(checkpoint, tmp_path, monkeypatch):
+    prefix = "vit.encoder.layer.#.attention.attention"
+    monkeypatch.setitem(families.VIT_WEIGHTS, f"{prefix}.query", "blocks.#.attention.key")
+    monkeypatch.setitem(families.VIT_WEIGHTS, f"{prefix}.key", "blocks.#.attention.query")
+    with pytest.raises(ExportError, match=r"disagree with transformers: distance 0\.\d"):
+        export_bundle(checkpoint, tmp_path / "out")
+    assert [path.name for path in tmp_path.iterdir() if path.is_dir()] == ["in"]
+
+
+def test_a_reduced_precision_that_fails_is_dropped(checkpoint, tmp_path, monkeypatch):
+    monkeypatch.setattr(vision, "REDUCED_LIMIT", 0.005)
+    bundle = export_bundle(checkpoint, tmp_path / "out")
+    assert bundle.manifest.precisions == ["fp32", "fp16"]
+    assert "int8 dropped" in bundle.manifest.describe()
+    assert not (bundle.folder / "int8").exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda weights: weights.pop("classifier.bias"), "no weight for head.bias"),
+        (lambda weights: weights.update(extra=torch.ones(1)), "architecture lacks: extra"),
+        (lambda weights: weights.update({"classifier.bias": torch.ones(3)}), r"is \(3,\)"),
+    ],
+)
+def test_weights_are_loaded_strictly(change, message, checkpoint, tmp_path):
+    weights = safetensors.torch.load((checkpoint / "model.safetensors").read_bytes())
+    change(weights)
+    safetensors.torch.save_file(weights, checkpoint / "model.safetensors")
+    with pytest.raises(ExportError, match=message):
+        export_bundle(checkpoint, tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("name", "contents", "message"),
+    [
+        ("config.json", json.dumps({"model_type": "bert"}), "is a bert model"),
+        ("config.json", "{", "not valid JSON"),
+        ("preprocessor_config.json", None, "no preprocessor_config.json"),
+        ("model.safetensors", None, "no model.safetensors"),
+        ("model.safetensors", "cut off", "cannot be read"),
+    ],
+)
+def test_an_unusable_checkpoint_is_refused_by_cause(name, contents, message, checkpoint, tmp_path):
+    (checkpoint / name).unlink()
+    if contents:
+        (checkpoint / name).write_text(contents)
+    with pytest.raises(ExportError, match=message):
+        export_bundle(checkpoint, tmp_path / "out")
+
+
+def test_shards_and_samples_change_nothing_in_the_bundle(checkpoint, bundles, tmp_path, photo):
+    model = transformers.AutoModelForImageClassification.from_pretrained(checkpoint)
+    (checkpoint / "model.safetensors").unlink()
+    model.save_pretrained(checkpoint, max_shard_size="30KB")
+    (tmp_path / "private.png").write_bytes(photo())
+    bundle = export_bundle(checkpoint, tmp_path / "out", samples=tmp_path / "private.png")
+    assert "1 of the user's samples" in bundle.manifest.checked_against
+    assert GOLDEN_FILE in bundle.manifest.checksums
+    assert bundle.manifest.version == Bundle.open(bundles / "vit").manifest.version
+
+
+def test_only_a_bundle_is_replaced_and_only_by_force(checkpoint, bundles, tmp_path):
+    out = shutil.copytree(bundles / "t5", tmp_path / "out")
+    with pytest.raises(ExportError, match="--force"):
+        export_bundle(checkpoint, out)
+    with pytest.raises(ExportError, match="not a bundle"):
+        export_bundle(checkpoint, checkpoint, force=True)
+    export_bundle(checkpoint, out, force=True)
+    assert Bundle.open(out).manifest.architecture == "vit"
+    (out / "notes.txt").write_text("mine")
+    with pytest.raises(ExportError, match=r"notes\.txt is not part"):
+        export_bundle(checkpoint, out, force=True)
+
+
+def test_exports_at_once_leave_one_whole_bundle(bundles, tmp_path):
+    def write(name):
+        with staged(tmp_path / "out", force=True) as folder:
+            shutil.copytree(bundles / name, folder, dirs_exist_ok=True)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(write, ["vit", "t5", "swin"] * 2))
+    bundle = Bundle.open(tmp_path / "out")
+    bundle.verify("int8")
+    files = [path for path in bundle.folder.rglob("*") if path.is_file()]
+    assert len(files) == len(bundle.manifest.checksums) + 1
+
+
+def test_int8_weights_cannot_saturate_a_sum_of_two_products():
+    weight = torch.randn(200, 64, generator=torch.Generator().manual_seed(0))
+    integers, scales = quantize_weight(weight)
+    assert np.abs(integers[0::2].astype(int) + integers[1::2]).max() * 255 <= 2**15 - 1
+    assert (np.abs(integers * scales - weight.T.numpy()) <= scales * 0.501).all()

@@ -1,0 +1,156 @@
+import base64
+import json
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+
+from benchmarks.load import send_all
+from benchmarks.random_models import random_sentences
+
+TEXT = "Good morning. You read the book!\n\n- The train"
+
+
+def encoded(data):
+    return base64.b64encode(data).decode()
+
+
+def test_every_form_of_a_picture_gets_the_same_answer(client, classifier, photo):
+    data = photo(size=(900, 600), compress_level=0)  # past the size at which uploads spool to disk
+    uri = f"data:image/png;base64,{encoded(data)}"
+    forms = [
+        {"content": data},
+        {"content": data, "headers": {"Content-Type": "application/x-www-form-urlencoded"}},
+        {"content": data, "headers": {"Content-Type": "application/json"}},
+        {"files": {"file": ("a.png", data)}},
+        {"json": {"inputs": encoded(data)}},
+    ]
+    responses = [client.post("/classify?top_k=3", **form) for form in forms]
+    responses.append(client.post("/classify", json={"inputs": uri, "parameters": {"top_k": 3}}))
+    for response in responses:
+        assert response.json() == list(map(asdict, classifier.classify(data, 3)))
+        assert response.headers["Regard-Model"] == f"vit@{classifier.version}"
+
+
+def test_a_bad_picture_in_a_batch_fails_alone(client, photo):
+    files = {"a.png": photo(1), "b.txt": b"text", "c.png": photo(2)}
+    a, b, c = client.post("/classify/batch", files=[("file", f) for f in files.items()]).json()
+    assert a == {"name": "a.png", "predictions": client.post("/classify", content=photo(1)).json()}
+    assert (b["name"], "not a picture" in b["error"]) == ("b.txt", True)
+    bad, good = client.post("/classify/batch", json={"inputs": ["?", encoded(photo(2))]}).json()
+    assert ("base64" in bad["error"], good["predictions"]) == (True, c["predictions"])
+
+
+def test_every_form_of_a_text_gets_the_same_answer(client, translator):
+    fields, expected = {"q": TEXT, "source": "en", "target": "de"}, translator.translate(TEXT, "de")
+    assert "\n\n- " in expected
+    plain = {"Content-Type": "text/plain; charset=utf-8"}
+    for form in [
+        {"json": fields | {"alternatives": 0, "api_key": None}},
+        {"data": fields | {"beam_size": ""}},
+        {"params": fields},
+        {"files": {name: (None, value) for name, value in fields.items()}},
+        {"content": json.dumps(fields)},
+        {"content": TEXT.encode("utf-8-sig"), "headers": plain, "params": {"target": "DE-at"}},
+    ]:
+        assert client.post("/translate", **form).json() == {"translatedText": expected}
+    listed = client.post("/translate", json=fields | {"q": [TEXT, "", " 12 "]})
+    assert listed.json() == {"translatedText": [expected, "", " 12 "]}
+    hub = {"inputs": TEXT, "parameters": {"src_lang": "en", "tgt_lang": "de"}}
+    assert client.post("/translate", json=hub).json() == [{"translation_text": expected}]
+
+
+@pytest.mark.parametrize(
+    ("path", "request_", "status", "message"),
+    [
+        ("/classify", {}, 400, "empty"),
+        ("/classify?top_k=0", {}, 400, "top_k"),
+        ("/classify?model=nope", {}, 404, "vit, swin, t5"),
+        ("/classify?model=t5", {}, 400, "not a classifier"),
+        ("/classify", {"json": {"inputs": "a path?"}}, 400, "base64"),
+        ("/classify/batch", {"json": {"inputs": [""] * 257}}, 413, "256 pictures"),
+        ("/attention/image?method=nope", {}, 400, "rollout"),
+        ("/translate", {"content": "{"}, 400, "not valid JSON"),
+        ("/translate", {"content": '{"q": "\\ud800", "target": "de"}'}, 400, "not valid JSON"),
+        ("/translate", {"json": ["a"]}, 400, "JSON object"),
+        ("/translate", {"json": {"q": "a"}}, 400, "target"),
+        ("/translate", {"json": {"q": 1, "target": "de"}}, 400, "q"),
+        ("/translate?q=a&target=ja", {}, 400, "en to de, en to fr"),
+        ("/translate?q=%FF&target=de", {}, 400, "UTF-8"),
+        ("/translate?q=a&target=de&beam_size=9", {}, 400, "1 to 8"),
+        ("/translate?q=a&target=de&stream=true", {}, 400, "not supported"),
+        ("/translate?target=de", {"json": {"q": "a" * 1_000_001}}, 413, "1000000 characters"),
+        ("/translate?target=de&format=raw", {"json": {"q": "z" * 300}}, 413, "limit of 256"),
+        ("/attention/text?q=a&target=de&layer=2", {}, 400, "0 to 1"),
+        ("/attention/text?q=a&target=de&kind=nope", {}, 400, "kind"),
+        ("/nowhere", {}, 404, "Not Found"),
+    ],
+)
+def test_a_bad_request_gets_its_status_and_cause(client, path, request_, status, message):
+    response = client.post(path, **request_)
+    assert (response.status_code, list(response.json())) == (status, ["error"])
+    assert message in response.json()["error"]
+
+
+@pytest.mark.parametrize(
+    ("model", "method", "cells"), [("vit", "rollout", 4), ("swin", "class", 8)]
+)
+def test_a_map_explains_the_answer_of_classify(client, photo, model, method, cells):
+    found = client.post(f"/attention/image?model={model}", content=photo()).json()
+    assert found["prediction"] == client.post(f"/classify?model={model}", content=photo()).json()[0]
+    assert (found["model"], found["method"], found["box"]) == (model, method, [0, 0, 60, 40])
+    heat = np.array(found["map"])
+    assert (heat.shape, heat.min(), heat.max()) == ((cells, cells), 0, 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "rows", "columns"),
+    [
+        ("cross", "target", "source"),
+        ("encoder", "source", "source"),
+        ("decoder", "target", "target"),
+    ],
+)
+def test_text_attention_points_into_both_texts(client, kind, rows, columns):
+    fields = {"q": TEXT, "target": "de"}
+    found = client.post(f"/attention/text?kind={kind}", json=fields).json()
+    texts = {
+        "source": TEXT,
+        "target": client.post("/translate", json=fields).json()["translatedText"],
+    }
+    assert found["translatedText"] == texts["target"]
+    assert [word["text"] for word in found["sentences"][2]["source"]] == ["The", "train"]
+    for sentence in found["sentences"]:
+        for side, text in texts.items():
+            assert all(text[word["start"] : word["end"]] == word["text"] for word in sentence[side])
+        assert [len(row) for row in sentence["attention"]] == [len(sentence[columns])] * len(
+            sentence[rows]
+        )
+        assert all(sum(row) == pytest.approx(1, abs=1e-3) for row in sentence["attention"])
+        assert [target for _, target in sentence["alignment"]] == list(
+            range(len(sentence["target"]))
+        )
+
+
+def test_the_server_describes_itself(client):
+    cards = [
+        (m["name"], m["task"], m["device"], m["precision"]) for m in client.get("/models").json()
+    ]
+    assert cards[1:] == [
+        ("swin", "classification", "cpu", "int8"),
+        ("t5", "translation", "cpu", "int8"),
+    ]
+    english = {"code": "en", "name": "English", "targets": ["de", "fr"]}
+    assert client.get("/languages").json()[0] == english
+    assert client.get("/healthz").status_code == 200
+    assert len(client.get("/openapi.json").json()["paths"]) == 9
+
+
+def test_answers_are_the_same_alone_and_among_32_clients(server, photo):
+    sentences = enumerate(random_sentences(64, np.random.default_rng(0)))
+    texts = [{"json": {"q": q, "target": "de", "beam_size": 1 + n % 3}} for n, q in sentences]
+    pictures = [{"data": photo(seed)} for seed in range(64)]
+    paths = {"/translate": texts, "/classify?model=vit": pictures, "/classify?model=swin": pictures}
+    for path, requests in paths.items():
+        alone, crowd = (send_all(server.url + path, requests, n).answers for n in (1, 32))
+        assert crowd == alone

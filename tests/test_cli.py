@@ -1,0 +1,94 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import asdict
+
+import pytest
+
+from benchmarks.random_models import TOY, save_random_model
+from regard import catalog
+
+# Runs the command line as a base install would: the export extra's packages cannot be imported.
+WITHOUT_EXTRA = (
+    f"import sys; sys.modules.update(dict.fromkeys({catalog.EXPORT_MODULES}));"
+    "from regard.cli import main; main()"
+)
+
+
+def run(*arguments, stdin=b"", **environment):
+    command = [sys.executable, "-c", WITHOUT_EXTRA, *map(str, arguments)]
+    return subprocess.run(
+        command, input=stdin, capture_output=True, env=os.environ | environment, timeout=120
+    )
+
+
+def test_export_prints_the_figures_and_the_preprocessing(command, checkpoints, tmp_path):
+    arguments = ["export", checkpoints / "swin", "-o", tmp_path / "out", "--precision", "int8"]
+    printed = subprocess.check_output([*command, *arguments], text=True)
+    assert "resize to 32x32 (bicubic)" in printed
+    assert [line.split(":")[0] for line in printed.splitlines()[3:5]] == [
+        "  fp32 passed",
+        "  int8 passed",
+    ]
+
+
+def test_classify_answers_a_folder_despite_a_bad_file(bundles, classifier, photo, tmp_path):
+    for name, data in {"a.PNG": photo(), "b.jpg": b"", "notes.txt": b"", "._a.PNG": b""}.items():
+        (tmp_path / name).write_bytes(data)
+    result = run("classify", tmp_path, "--model", bundles / "vit", "--json")
+    assert result.returncode == 1
+    assert json.loads(result.stdout) == [
+        {
+            "name": str(tmp_path / "a.PNG"),
+            "predictions": list(map(asdict, classifier.classify(photo()))),
+        },
+        {"name": str(tmp_path / "b.jpg"), "error": "The picture is empty."},
+    ]
+
+
+def test_translate_keeps_the_line_ends_of_a_windows_file(bundles, translator):
+    text = "Good morning.\r\n\r\nThe train.\r\n"
+    result = run("translate", "--target", "fr", "--model", bundles, stdin=text.encode("utf-8-sig"))
+    clean = translator.translate(text.replace("\r", ""), "fr")
+    assert result.stdout.decode() == clean.replace("\n", "\r\n")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "environment", "message"),
+    [
+        ("export some/model -o {empty}", {}, "regard[export]"),
+        ("serve some/model", {}, "regard[export]"),
+        ("serve {empty}", {}, "holds no bundle"),
+        ("serve {empty}/a/b", {}, "does not exist"),
+        ("serve {bundles} {bundles}/vit", {}, "Two models are called vit"),
+        ("serve {bundles} --device cuda", {}, "No NVIDIA GPU"),
+        ("serve {bundles} --port x", {}, "port"),
+        ("serve {bundles}", {"REGARD_API_KEY": ""}, "set but empty"),
+        ("serve", {"REGARD_MODELS": "/no/such/place"}, "does not exist"),
+        ("translate --target de --model {bundles}/vit", {}, "not a translation model"),
+        ("translate", {}, "--target"),
+    ],
+)
+def test_a_mistake_gets_one_line(arguments, environment, message, bundles, tmp_path):
+    words = [word.format(empty=tmp_path, bundles=bundles) for word in arguments.split()]
+    result = run(*words, **environment)
+    [line] = result.stderr.decode().splitlines()
+    assert (result.returncode, message in line) == (1, True), line
+
+
+def test_a_server_whose_model_cannot_load_exits(bundles, tmp_path):
+    bundle = shutil.copytree(bundles / "vit", tmp_path / "vit")
+    (bundle / "golden.npz").unlink()
+    result = run("serve", bundle, "--port", 0)
+    assert (result.returncode, b"golden.npz is missing" in result.stderr) == (1, True)
+
+
+def test_the_cache_follows_a_checkpoints_contents(tmp_path):
+    save_random_model(tmp_path, "vit", 1, **TOY["vit"])
+    [first], [again] = catalog.resolve([f"mine={tmp_path}"]), catalog.resolve([str(tmp_path)])
+    assert (first.name, first.bundle) == ("mine", again.bundle)
+    save_random_model(tmp_path, "vit", 2, **TOY["vit"])
+    [retrained] = catalog.resolve([str(tmp_path)])
+    assert retrained.bundle.manifest.version != first.bundle.manifest.version

@@ -1,0 +1,8 @@
+from benchmarks import gpu_check
+
+
+def test_the_gpu_check_passes_on_a_cpu_at_toy_sizes(capsys):
+    assert gpu_check.main(["--device", "cpu", "--toy"]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert sum(line.startswith("ok") for line in lines) == 11
+    assert lines[-1].startswith("time /translate")
