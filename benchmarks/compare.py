@@ -119,7 +119,8 @@ def compare(model, options):
                 for runs, percent in ((each.crowds, 50), (each.crowds, 99), (each.alone, 50))
             )
             print(
-                f"| {model} | {each.name} | {each.rate:.1f} | {contenders[0].rate / each.rate:.2f}x "
+                f"| {model} | {each.name} | {each.rate:.1f} "
+                f"| {contenders[0].rate / each.rate:.2f}x "
                 f"| {p50:.0f} | {p99:.0f} | {alone:.0f} | {max(each.megabytes):.0f} "
                 f"| {quality(model, each, options.data)} |",
                 flush=True,

@@ -22,7 +22,10 @@ class ModelSettings(BaseSettings):
         None, ge=1, description="CPU threads; by default the cores that the process may use."
     )
     max_queue: int = Field(512, ge=1, description="Pictures or texts that a model holds at once.")
-    max_megapixels: int = Field(64, ge=1, description="Largest picture, baseline JPEG aside.")
+    # Pillow refuses more than 178.
+    max_megapixels: int = Field(
+        64, ge=1, le=178, description="Largest picture, baseline JPEG aside."
+    )
     max_jpeg_megapixels: int = Field(256, ge=1, description="Largest baseline JPEG.")
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from regard.errors import ExportError
+from regard.errors import BundleError, ExportError
 from regard.manifest import MANIFEST_FILE, Bundle, is_bundle
 
 
@@ -42,7 +42,12 @@ def check_replaceable(destination: Path, force: bool) -> None:
         raise ExportError(
             f"{destination} holds something that is not a bundle; choose another name."
         )
-    own = {MANIFEST_FILE, *Bundle.open(destination).manifest.checksums}
+    try:
+        own = {MANIFEST_FILE, *Bundle.open(destination).manifest.checksums}
+    except BundleError as error:
+        raise ExportError(
+            f"The manifest in {destination} cannot be read; remove that folder first."
+        ) from error
     for path in destination.rglob("*"):
         if path.is_file() and path.relative_to(destination).as_posix() not in own:
             raise ExportError(f"{path} is not part of the bundle; move it, or choose another name.")

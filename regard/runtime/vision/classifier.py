@@ -19,6 +19,8 @@ from regard.runtime.vision.pictures import Picture, prepare
 
 Method = Literal["rollout", "class"]
 METHODS: dict[str, Method] = {"vit": "rollout", "swin": "class"}
+# Up to this many cost the event loop less than handing them to a thread would.
+INLINE_PREDICTIONS = 100
 
 
 @dataclass(frozen=True)
@@ -81,10 +83,15 @@ class Classifier(Model):
         with self._admit(len(pictures)):
             prepared = await asyncio.gather(*map(self._prepare_or_error, pictures))
             logits = iter(await self._run([each for each in prepared if isinstance(each, Picture)]))
-        return [
-            self._top(next(logits), top_k) if isinstance(each, Picture) else each
-            for each in prepared
-        ]
+
+        def finish() -> list[list[Prediction] | InputError]:
+            return [
+                self._top(next(logits), top_k) if isinstance(each, Picture) else each
+                for each in prepared
+            ]
+
+        few = len(pictures) * top_k <= INLINE_PREDICTIONS
+        return finish() if few else await self._off_loop(finish)
 
     async def attention_async(self, picture: bytes, label: int | str | None = None) -> AttentionMap:
         method = METHODS[self.manifest.architecture]

@@ -1,12 +1,13 @@
 """From a file's bytes to the pixels that a model takes."""
 
+import contextlib
 import io
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, JpegImagePlugin, UnidentifiedImageError
 
 from regard.errors import InputError, LimitError
 from regard.manifest import Preprocessing
@@ -17,10 +18,18 @@ FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
 DRAFT_MARGIN = 3
 # Below this a full decode is quick anyway, and exact.
 DRAFT_FLOOR_PIXELS = 512
-SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
-
-# Pillow's own limit is below the one for baseline JPEG; `_check_size` stands in its place.
-Image.MAX_IMAGE_PIXELS = None
+JPEG_SIGNATURE = b"\xff\xd8\xff"
+# By EXIF orientation. `ImageOps.exif_transpose` also rewrites the metadata, and fails on odd tags.
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+FIRST_SIDEWAYS_ORIENTATION = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +66,7 @@ def decode(
     if not data:
         raise InputError("The picture is empty.")
     try:
-        image = Image.open(io.BytesIO(data), formats=FORMATS)
-        _check_size(image, limits)
+        image = _open(data, limits)
         width, height = image.size
         least = max(
             DRAFT_MARGIN * max(preprocessing.width, preprocessing.height), DRAFT_FLOOR_PIXELS
@@ -66,9 +74,10 @@ def decode(
         image.draft(None, (least, least))
         # Pillow turns a TIFF by itself: it reports the upright size, and loading drops the tag.
         image.load()
-        if image.getexif().get(ExifTags.Base.Orientation) in SIDEWAYS_ORIENTATIONS:
-            width, height = height, width
-        ImageOps.exif_transpose(image, in_place=True)
+        if (orientation := image.getexif().get(ExifTags.Base.Orientation)) in TURNS:
+            image = image.transpose(TURNS[orientation])
+            if orientation >= FIRST_SIDEWAYS_ORIENTATION:
+                width, height = height, width
         return _to_rgb(image), (width, height)
     except UnidentifiedImageError as error:
         raise InputError(f"The file is not a picture in any of {', '.join(FORMATS)}.") from error
@@ -78,14 +87,19 @@ def decode(
         raise InputError("The picture is cut off or damaged.") from error
 
 
-def _check_size(image: Image.Image, limits: ModelSettings) -> None:
-    scales_down = image.format in ("JPEG", "MPO") and not image.info.get("progressive")
-    limit = limits.max_jpeg_megapixels if scales_down else limits.max_megapixels
-    if image.width * image.height > limit * 1_000_000:
-        raise LimitError(
-            f"The picture has {image.width}x{image.height} pixels, "
-            f"past the limit of {limit} megapixels."
-        )
+def _open(data: bytes, limits: ModelSettings) -> Image.Image:
+    """Read the header alone, and refuse a picture that is past its limit."""
+    limit = limits.max_megapixels
+    with contextlib.suppress(Image.DecompressionBombError):
+        if data.startswith(JPEG_SIGNATURE):
+            # `Image.open` has a lower limit, which is the whole process's and not ours to lift.
+            image: Image.Image = JpegImagePlugin.JpegImageFile(io.BytesIO(data))
+            limit = limit if image.info.get("progressive") else limits.max_jpeg_megapixels
+        else:
+            image = Image.open(io.BytesIO(data), formats=FORMATS)
+        if image.width * image.height <= limit * 1_000_000:
+            return image
+    raise LimitError(f"The picture is past the limit of {limit} megapixels.")
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

@@ -2,7 +2,7 @@ import io
 
 import numpy as np
 import pytest
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
 from regard.errors import InputError, LimitError
 from regard.manifest import Preprocessing
@@ -63,3 +63,19 @@ def test_a_bad_file_is_told_apart(photo):
     for data, message in (cases | {photo(format="PCX"): "not a picture"}).items():
         with pytest.raises(InputError, match=message):
             prepared(data)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_each_orientation_is_undone_as_pillow_does(orientation, photo):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    upright = ImageOps.exif_transpose(Image.open(io.BytesIO(data := photo(exif=exif))))
+    assert prepared(data).upright_size == upright.size
+    assert (prepared(data).pixels == prepared(saved(upright)).pixels).all()
+
+
+def test_pillows_own_limit_is_kept_and_stops_only_what_is_past_ours():
+    assert prepared(saved(Image.new("L", (14_000, 14_000)), "JPEG")).upright_size[0] == 14_000
+    with pytest.raises(LimitError, match="64 megapixels"):
+        prepared(saved(Image.new("1", (14_000, 14_000))))
+    assert Image.MAX_IMAGE_PIXELS
