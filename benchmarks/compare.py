@@ -22,9 +22,9 @@ ACCURACY_PHOTOS = 200
 CORES = len(os.sched_getaffinity(0))
 # (engine, workers, batch size): the best under load of the settings in docs/performance.md.
 PEERS = {
-    "vit": [("openvino", CORES, 1), ("transformers", CORES, 1)],
-    "swin": [("openvino", CORES, 1), ("transformers", CORES, 1)],
-    "t5": [("ctranslate2", CORES, 16), ("transformers", CORES, 16)],
+    "vit": [("openvino", CORES, 1), ("transformers", CORES, 4)],
+    "swin": [("openvino", CORES, 1), ("transformers", CORES, 4)],
+    "t5": [("ctranslate2", 1, 32), ("transformers", CORES, 16)],
 }
 REGARD = [sys.executable, "-m", "regard", "serve", "--device", "cpu"]
 

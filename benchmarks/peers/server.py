@@ -18,6 +18,9 @@ from PIL import Image
 PREFIX = "translate English to German: "
 MAX_TOKENS = 256
 
+# OpenVINO's converter reports usage unless it believes that it runs in CI.
+os.environ["CI"] = "true"
+
 
 class Peer(litserve.LitAPI):
     def __init__(self, options, path):
