@@ -15,7 +15,8 @@ from regard.settings import ModelSettings
 
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
 # A large JPEG decodes scaled down, but to no less than this many times the model's size.
-DRAFT_MARGIN = 3
+# At 3, a 12-megapixel photo moved a score by 0.04.
+DRAFT_MARGIN = 4
 # Below this a full decode is quick anyway, and exact.
 DRAFT_FLOOR_PIXELS = 512
 JPEG_SIGNATURE = b"\xff\xd8\xff"
