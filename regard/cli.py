@@ -143,11 +143,9 @@ def _classify_files(
     classifier: Classifier, files: Sequence[Path], top_k: int
 ) -> Iterator[tuple[Path, list[Prediction] | Exception]]:
     for start in range(0, len(files), FILES_AT_ONCE):
-        contents = [(file, _read(file)) for file in files[start : start + FILES_AT_ONCE]]
-        readable = [data for _, data in contents if isinstance(data, bytes)]
-        answers = iter(classifier.classify_batch(readable, top_k))
-        for file, data in contents:
-            yield file, next(answers) if isinstance(data, bytes) else data
+        batch = files[start : start + FILES_AT_ONCE]
+        answers = classifier.classify_batch(list(map(_read, batch)), top_k)
+        yield from zip(batch, answers, strict=True)
 
 
 def _read(file: Path) -> bytes | InputError:

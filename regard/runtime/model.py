@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from regard.errors import BundleError, QueueFullError
 from regard.manifest import Bundle, Precision
-from regard.runtime.device import Device, find_device
+from regard.runtime.device import Device
 from regard.runtime.golden import REPLAY_MARGIN, distance, read_golden
 from regard.runtime.lanes import Engine, Lanes
 from regard.runtime.runner import Arrays, Runner
@@ -40,11 +40,9 @@ class ModelEngine(Engine, Protocol):
 class Model(ABC):
     """A loaded, checked and warm bundle. Any thread or event loop may call it."""
 
-    def __init__(
-        self, name: str, bundle: Bundle, settings: ModelSettings, device: Device | None = None
-    ) -> None:
+    def __init__(self, name: str, bundle: Bundle, settings: ModelSettings, device: Device) -> None:
         self.name, self.manifest, self.version = name, bundle.manifest, bundle.manifest.version
-        self.device = device or find_device(settings.device, settings.threads)
+        self.device = device
         self._settings = settings
         self._admitted, self._admission_lock = 0, threading.Lock()
         self.precision, self._lanes = self._start_at_best_precision(bundle)

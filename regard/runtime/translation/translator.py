@@ -45,9 +45,7 @@ class _Translated:
 class Translator(Model):
     """`source` and `target` are language codes; `beam_size` defaults to the checkpoint's."""
 
-    def __init__(
-        self, name: str, bundle: Bundle, settings: ModelSettings, device: Device | None = None
-    ) -> None:
+    def __init__(self, name: str, bundle: Bundle, settings: ModelSettings, device: Device) -> None:
         super().__init__(name, bundle, settings, device)
         definition = (bundle.folder / TOKENIZER_FILE).read_text(encoding="utf-8")
         self._tokenizer = Tokenizer(definition, self.spec.max_source_tokens)

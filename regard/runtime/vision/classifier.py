@@ -60,9 +60,12 @@ class Classifier(Model):
         return wait_for(self.classify_async(picture, top_k))
 
     def classify_batch(
-        self, pictures: Sequence[bytes], top_k: int = 5
+        self, pictures: Sequence[bytes | InputError], top_k: int = 5
     ) -> list[list[Prediction] | InputError]:
-        """Answers in order. A bad picture's place holds its error, and harms no other."""
+        """Answers in order. A bad picture's place holds its error, and harms no other.
+
+        An error given in place of a picture, such as an unreadable file's, keeps its place too.
+        """
         return wait_for(self.classify_batch_async(pictures, top_k))
 
     def attention(self, picture: bytes, label: int | str | None = None) -> AttentionMap:
@@ -76,11 +79,11 @@ class Classifier(Model):
         return answer
 
     async def classify_batch_async(
-        self, pictures: Sequence[bytes], top_k: int = 5
+        self, pictures: Sequence[bytes | InputError], top_k: int = 5
     ) -> list[list[Prediction] | InputError]:
         if top_k < 1:
             raise InputError("top_k must be at least 1.")
-        with self._admit(len(pictures)):
+        with self._admit(sum(not isinstance(each, InputError) for each in pictures)):
             prepared = await asyncio.gather(*map(self._prepare_or_error, pictures))
             logits = iter(await self._run([each for each in prepared if isinstance(each, Picture)]))
 
@@ -112,7 +115,9 @@ class Classifier(Model):
     async def _prepare(self, picture: bytes) -> Picture:
         return await self._off_loop(prepare, picture, self.spec.preprocessing, self._settings)
 
-    async def _prepare_or_error(self, picture: bytes) -> Picture | InputError:
+    async def _prepare_or_error(self, picture: bytes | InputError) -> Picture | InputError:
+        if isinstance(picture, InputError):
+            return picture
         try:
             return await self._prepare(picture)
         except InputError as error:

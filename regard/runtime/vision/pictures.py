@@ -15,12 +15,12 @@ from regard.settings import ModelSettings
 
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
 # A large JPEG decodes scaled down, but to no less than this many times the model's size.
-# At 3, a 12-megapixel photo moved a score by 0.04.
+# With less, a heavily compressed photo's score can move by more than 0.02.
 DRAFT_MARGIN = 4
 # Below this a full decode is quick anyway, and exact.
 DRAFT_FLOOR_PIXELS = 512
 JPEG_SIGNATURE = b"\xff\xd8\xff"
-# By EXIF orientation. `ImageOps.exif_transpose` also rewrites the metadata, and fails on odd tags.
+# By EXIF orientation. `ImageOps.exif_transpose` would also rewrite metadata that nothing reads.
 TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,

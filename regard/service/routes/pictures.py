@@ -54,11 +54,10 @@ async def classify_batch(request: Request) -> Response:
     classifier = context_of(request).registry.classifier(fields.model)
     if not body.uploads:
         raise InputError("The request holds no picture.")
-    files = [each.contents for each in body.uploads if isinstance(each.contents, bytes)]
-    answers = iter(await classifier.classify_batch_async(files, fields.top_k))
+    files = [each.contents for each in body.uploads]
+    answers = await classifier.classify_batch_async(files, fields.top_k)
     results: list[Classified | Unclassified] = []
-    for upload in body.uploads:
-        result = next(answers) if isinstance(upload.contents, bytes) else upload.contents
+    for upload, result in zip(body.uploads, answers, strict=True):
         if isinstance(result, InputError):
             results.append(Unclassified(name=upload.name, error=str(result)))
         else:
