@@ -6,13 +6,19 @@ BIN := .venv/bin
 INSTALL := -m pip install --quiet --constraint constraints.txt
 GPU_EXTRA := $(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
 
-.PHONY: serve test lint bench fidelity gpu-check
+.PHONY: serve test test-libraries test-large lint bench bench-area fidelity gpu-check
 
 serve: .venv/.installed
 	$(BIN)/regard serve $(ARGS)
 
 test: .venv/.installed-dev
-	$(BIN)/pytest $(ARGS)
+	DATA=$(DATA) $(BIN)/pytest $(ARGS)
+
+test-libraries: .venv-libraries/.installed
+	.venv-libraries/bin/pytest tests/export/vision/test_against_timm_and_torchvision.py $(ARGS)
+
+test-large: .venv/.installed-dev
+	$(BIN)/pytest -m large $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -22,6 +28,9 @@ lint: .venv/.installed-dev
 
 bench: .venv/.installed-dev .venv-peers/.installed
 	$(BIN)/python -m benchmarks.compare --data $(DATA) --peers .venv-peers/bin/python $(ARGS)
+
+bench-area: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.area $(ARGS)
 
 fidelity: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.fidelity --data $(DATA) $(ARGS)
@@ -36,6 +45,14 @@ gpu-check: .venv/.installed-dev
 
 .venv/.installed-dev: .venv/.installed
 	$(BIN)/python $(INSTALL) --editable '.[dev]'
+	touch $@
+
+# timm and torchvision need a newer torch than constraints.txt pins.
+.venv-libraries/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-libraries
+	grep -v '^torch==' constraints.txt > .venv-libraries/constraints.txt
+	.venv-libraries/bin/python -m pip install --quiet --constraint .venv-libraries/constraints.txt \
+		--editable '.[export,dev]' torch==2.14.1 torchvision==0.29.1 timm
 	touch $@
 
 .venv-peers/.installed: benchmarks/peers/requirements.txt

@@ -20,7 +20,7 @@ from benchmarks import data, load
 from regard.catalog import DEFAULTS
 from regard.export import export_bundle, translation, vision
 from regard.export.graphs.int8 import Int8Lowering
-from regard.runtime.translation.sentences import find_sentences, rejoin
+from regard.runtime.text.sentences import find_sentences, rejoin
 
 BEAM_SENTENCES = 300
 COARSER_LEVELS = (63, 31)

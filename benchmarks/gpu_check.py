@@ -27,8 +27,8 @@ from regard.runtime.loading import load_model
 from regard.runtime.runner import Runner
 from regard.runtime.sessions import Sessions
 from regard.runtime.translation.alignment import Selection
-from regard.runtime.translation.engine import SentenceEngine
-from regard.runtime.translation.search import Search
+from regard.runtime.decoding.engine import SentenceEngine
+from regard.runtime.decoding.search import Search
 from regard.runtime.vision.engine import PictureEngine
 from regard.settings import ModelSettings
 
@@ -77,7 +77,7 @@ def check_classifier(subject, random):
     mean, std = (torch.tensor(x, device=kind) for x in (preprocessing.mean, preprocessing.std))
 
     def expected(pixels):
-        x = (torch.from_numpy(pixels).to(kind) * preprocessing.rescale - mean) / std
+        x = (torch.from_numpy(pixels).to(kind) / 255 - mean) / std
         return oracle(x.permute(0, 3, 1, 2).to(oracle.dtype)).logits.float().cpu().numpy()
 
     def pictures(count):
@@ -110,7 +110,7 @@ def decode_all(engine, sources, width, generation, joining_per_step):
         count = min(engine.room // width, joining_per_step)
         finished.update(engine.advance(waiting[:count], alone=True))
         waiting = waiting[count:]
-    return [finished[search] for search in searches]
+    return [finished[search][0] for search in searches]
 
 
 def check_translator(subject, random):

@@ -57,7 +57,7 @@ def save_random_model(folder, architecture, seed=0, **settings):
 def _classifier(architecture, settings):
     config = transformers.AutoConfig.for_model(architecture, **settings)
     model = transformers.AutoModelForImageClassification.from_config(config)
-    _randomize(model)
+    randomize(model)
     size = config.image_size
     height, width = (size, size) if isinstance(size, int) else size
     return model, transformers.ViTImageProcessorPil(
@@ -71,7 +71,7 @@ def _classifier(architecture, settings):
 def _translator(settings):
     config = transformers.T5Config(decoder_start_token_id=0, task_specific_params=TASKS, **settings)
     model = transformers.T5ForConditionalGeneration(config)
-    _randomize(model)
+    randomize(model)
     with torch.no_grad():
         for name, weight in model.named_parameters():
             if name.endswith(".q.weight"):
@@ -90,15 +90,16 @@ def _translator(settings):
 
 
 @torch.no_grad()
-def _randomize(model):
+def randomize(model):
     """Fresh models have zero biases and unit norms, which would hide a mixed-up weight."""
     for name, weight in model.named_parameters():
         if "relative" in name:
             weight.normal_()
         elif weight.ndim == 1:
-            weight.normal_(1.0 if name.endswith("weight") else 0.0, 0.1)
+            weight.normal_(1.0 if name.endswith(("weight", "gamma")) else 0.0, 0.1)
         else:
             weight.normal_(0, weight[0].numel() ** -0.5)
+    return model
 
 
 def random_sentences(count, random, shortest=3, longest=12):

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from regard import catalog
-from regard.errors import InputError
 from regard.manifest import Bundle, Task
 from regard.runtime.device import Device, find_device
 from regard.runtime.translation.translator import Translator
@@ -26,13 +25,5 @@ def _find(
     model: str | Path, task: Task, settings: ModelSettings
 ) -> tuple[str, Bundle, ModelSettings, Device]:
     device = find_device(settings.device, settings.threads)  # before an export, not after it
-    match [
-        each for each in catalog.resolve([str(model)]) if each.bundle.manifest.spec.task == task
-    ]:
-        case [entry]:
-            return entry.name, entry.bundle, settings, device
-        case []:
-            raise InputError(f"{model} is not a {task} model.")
-        case several:
-            names = ", ".join(entry.name for entry in several)
-            raise InputError(f"{model} holds several {task} models; name one of {names}.")
+    entry = catalog.resolve_one(str(model), task)
+    return entry.name, entry.bundle, settings, device

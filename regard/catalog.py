@@ -14,15 +14,23 @@ import platformdirs
 from filelock import FileLock
 
 from regard.errors import ExportError, InputError
-from regard.manifest import EXPORTER_VERSION, Bundle, checksum, is_bundle
+from regard.export_options import OPTIONS_FILE, ExportOptions
+from regard.manifest import EXPORTER_VERSION, Bundle, Task, checksum, is_bundle
 
 DEFAULTS = {
     "vit": "google/vit-base-patch16-224",
     "swin": "microsoft/swin-tiny-patch4-window7-224",
     "t5": "google-t5/t5-small",
 }
-EXPORT_MODULES = ("torch", "transformers", "onnx", "safetensors", "babel")
-CHECKPOINT_PATTERNS = ("*.json", "*.model", "*.safetensors", "pytorch_model*.bin")
+EXPORT_MODULES = ("torch", "transformers", "onnx", "safetensors", "babel", "wordfreq")
+CHECKPOINT_PATTERNS = (
+    "*.json",
+    "*.model",
+    "*.spm",
+    "merges.txt",
+    "*.safetensors",
+    "pytorch_model*.bin",
+)
 
 _NAMED = re.compile(r"([\w.-]+)=(.+)")
 _HUB_ID = re.compile(r"(?:\w[\w.-]*/)?(\w[\w.-]*)(?:@.+)?")
@@ -51,6 +59,17 @@ def resolve(models: Sequence[str]) -> list[Entry]:
     return list(entries.values())
 
 
+def resolve_one(model: str, task: Task | None = None) -> Entry:
+    match [each for each in resolve([model]) if task in (None, each.bundle.manifest.spec.task)]:
+        case [entry]:
+            return entry
+        case []:
+            raise InputError(f"{model} is not a {task} model.")
+        case several:
+            names = ", ".join(entry.name for entry in several)
+            raise InputError(f"{model} holds several models that fit; name one of {names}.")
+
+
 def require_export_extra(source: str) -> None:
     if not all(map(importlib.util.find_spec, EXPORT_MODULES)):
         raise ExportError(
@@ -63,10 +82,9 @@ def _find(model: str) -> dict[str, Path]:
     name = path.resolve().name
     if is_bundle(path):
         return {name: path}
-    if (path / "config.json").is_file():
-        files = sorted(file for pattern in CHECKPOINT_PATTERNS for file in path.glob(pattern))
-        contents = " ".join(f"{file.name} {checksum(file)}" for file in files)
-        return {name: _cached(str(path), name, contents)}
+    if path.is_file() or any((path / each).is_file() for each in ("config.json", OPTIONS_FILE)):
+        name = path.stem if path.is_file() else name
+        return {name: _cached(str(path), name, _fingerprint(path))}
     if model in DEFAULTS:
         return {model: _find(DEFAULTS[model]).popitem()[1]}
     if path.is_dir():
@@ -74,11 +92,22 @@ def _find(model: str) -> dict[str, Path]:
         if bundles := {each.name: each for each in sorted(path.glob("[!.]*")) if is_bundle(each)}:
             return bundles
         raise InputError(f"{model} holds no bundle and no checkpoint; see `regard export --help`.")
-    if path.exists():
-        raise InputError(f"{model} is a file; name the folder of a bundle or of a checkpoint.")
     if hub := _HUB_ID.fullmatch(model):
         return {hub[1]: _cached(model, hub[1], model)}
     raise InputError(f"{model} does not exist, and is not a Hugging Face model id.")
+
+
+def _fingerprint(checkpoint: Path) -> str:
+    """All that decides an export: the checkpoint, its options, and the files that those name."""
+    options = ExportOptions.gather(checkpoint)
+    paths = [checkpoint, *options.paths()]
+    if checkpoint.is_file():  # it may be an index of shards, or have a config beside it
+        paths += [checkpoint.parent] * (checkpoint.suffix in (".json", ".safetensors", ".bin"))
+    files = [path for path in paths if path.is_file()]
+    files += sorted(
+        file for path in paths for each in CHECKPOINT_PATTERNS for file in path.glob(each)
+    )
+    return " ".join([options.model_dump_json(), *(f"{x.name} {checksum(x)}" for x in files)])
 
 
 def _cached(source: str, name: str, contents: str) -> Path:

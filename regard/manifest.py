@@ -11,13 +11,16 @@ from regard.errors import BundleError, describe_invalid
 
 FORMAT_VERSION = 1
 # Raise it with any change to what an export writes: cached bundles are keyed on it.
-EXPORTER_VERSION = 1
+EXPORTER_VERSION = 2
 
 MANIFEST_FILE = "manifest.json"
 GOLDEN_FILE = "golden.npz"
 TOKENIZER_FILE = "tokenizer.json"
+TARGET_TOKENIZER_FILE = "target_tokenizer.json"
+SPELLINGS_FILE = "spellings.json"
 
 Precision = Literal["fp32", "fp16", "int8"]
+Resample = Literal["nearest", "lanczos", "bilinear", "bicubic", "box", "hamming"]
 Task = Literal["classification", "translation"]
 
 
@@ -25,20 +28,39 @@ class Record(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class Preprocessing(Record):
-    """Resize to `width` by `height`, then `(pixel * rescale - mean) / std` inside the graph."""
+class Resizing(Record):
+    """What a picture is resized to before its centre is cropped."""
 
     width: int
     height: int
-    resample: Literal["nearest", "lanczos", "bilinear", "bicubic", "box", "hamming"]
-    rescale: float
-    mean: tuple[float, float, float]
-    std: tuple[float, float, float]
+    keep_shape: bool
+    """Whether the picture covers this size with its own shape, or is squashed to it."""
+    round_margins: bool
+    """An odd margin is halved by rounding in torchvision, and by flooring in transformers."""
 
     def describe(self) -> str:
+        return f"{'cover ' * self.keep_shape}{self.width}x{self.height}"
+
+
+class Preprocessing(Record):
+    """Bring to `width` by `height`, then `(pixel / 255 - mean) / std` inside the graph."""
+
+    width: int
+    height: int
+    resample: Resample
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+    before_crop: Resizing | None = None
+    background: tuple[int, int, int] = (255, 255, 255)
+    """What shows through a transparent picture."""
+
+    def describe(self) -> str:
+        size = f"{self.width}x{self.height}"
+        first = self.before_crop.describe() if self.before_crop else size
+        crop = f"crop the centre {size}, " if self.before_crop else ""
         return (
-            f"resize to {self.width}x{self.height} ({self.resample}), "
-            f"times {self.rescale:.6g}, mean {self.mean}, std {self.std}"
+            f"resize to {first} ({self.resample}), {crop}"
+            f"mean {self.mean}, std {self.std}, background #{bytes(self.background).hex()}"
         )
 
 
@@ -52,10 +74,19 @@ class Classification(Record):
         return f"{self.preprocessing.describe()}; {self.scores} over {len(self.labels)} labels"
 
 
-class LanguagePair(Record):
-    source: str
-    target: str
-    prefix: str
+class Direction(Record):
+    """Each of `sources` translates into each of `targets`, with this prefix before the text."""
+
+    sources: list[str]
+    targets: list[str]
+    prefix: str = ""
+
+    def describe(self) -> str:
+        sources, targets = (
+            ", ".join(codes) if len(codes) <= 8 else f"{len(codes)} languages"
+            for codes in (self.sources, self.targets)
+        )
+        return f"{sources} to {targets}"
 
 
 class Generation(Record):
@@ -66,12 +97,21 @@ class Generation(Record):
     beam_size: int = 1
     length_penalty: float = 1.0
     early_stopping: bool | Literal["never"] = False
+    first_token: int | None = None
+    banned_tokens: list[int] = []
+    renormalize: bool = False
+    min_length: int = 0
+    """Counts the start token."""
+    no_repeat_ngram_size: int = 0
+    repetition_penalty: float = 1.0
 
 
 class Translation(Record):
     task: Literal["translation"] = "translation"
-    pairs: list[LanguagePair]
+    directions: list[Direction]
     language_names: dict[str, str]
+    language_tokens: dict[str, int] = {}
+    """For a multilingual model: the token that starts a sentence in each language."""
     generation: Generation
     max_source_tokens: int
     max_target_tokens: int
@@ -81,8 +121,11 @@ class Translation(Record):
     head_size: int
 
     def describe(self) -> str:
-        pairs = (f"{pair.source} to {pair.target} after {pair.prefix!r}" for pair in self.pairs)
-        return f"{', '.join(pairs)}; beam size {self.generation.beam_size}"
+        described = (
+            each.describe() + f" after {each.prefix!r}" * bool(each.prefix)
+            for each in self.directions
+        )
+        return f"{'; '.join(described)}; beam size {self.generation.beam_size}"
 
 
 class Check(Record):

@@ -1,6 +1,7 @@
 import io
 import os
 import sys
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -11,7 +12,9 @@ from PIL import Image
 from benchmarks.load import serving
 from benchmarks.random_models import TOY, save_random_model
 from regard import load_classifier, load_translator
+from regard.errors import ExportError
 from regard.export import export_bundle
+from regard.export.checkpoints.finding import find_checkpoint
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -23,7 +26,6 @@ def _isolated_environment(tmp_path_factory):
         for name in [name for name in os.environ if name.startswith("REGARD_")]:
             patch.delenv(name)
         patch.setenv("REGARD_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-        patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setenv("CUDA_VISIBLE_DEVICES", "")
         yield
 
@@ -67,6 +69,40 @@ def photo():
         return file.getvalue()
 
     return make
+
+
+@pytest.fixture(scope="session")
+def scores_of():
+    """A bundle's fp32 scores for some files: [files, classes]."""
+
+    def run(bundle, files):
+        with load_classifier(bundle.folder, precision="fp32") as model:
+            answers = model.classify_batch(files, len(model.spec.labels))
+        return np.array([[p.score for p in sorted(a, key=lambda p: p.index)] for a in answers])
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def from_hub(tmp_path_factory):
+    """Exports a real model, or skips where it cannot be downloaded."""
+
+    def export(name, **options):
+        try:
+            find_checkpoint(name)
+        except ExportError as error:
+            pytest.skip(str(error))
+        return export_bundle(name, tmp_path_factory.mktemp("real") / "model", **options)
+
+    return export
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    folder = Path(os.environ.get("DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the sample files are not part of regard; DATA names their folder")
+    return folder
 
 
 @pytest.fixture(scope="session")

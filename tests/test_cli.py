@@ -8,7 +8,8 @@ from dataclasses import asdict
 import pytest
 
 from benchmarks.random_models import TOY, save_random_model
-from regard import catalog
+from regard import catalog, load_translator
+from regard.manifest import Bundle
 
 # Runs the command line as a base install would: the export extra's packages cannot be imported.
 WITHOUT_EXTRA = (
@@ -78,6 +79,47 @@ def test_a_mistake_gets_one_line(arguments, environment, message, bundles, tmp_p
     assert (result.returncode, message in line) == (1, True), line
 
 
+def test_export_takes_flags_over_a_config(command, checkpoints, tmp_path):
+    (tmp_path / "options.toml").write_text('resize = 40\nbackground = "red"\nmulti-label = true')
+    flags = ["--config", tmp_path / "options.toml", "--background", "#000", "--mean", "0.5"]
+    arguments = ["export", checkpoints / "vit", "-o", tmp_path / "out", "--precision", "fp32"]
+    printed = subprocess.check_output([*command, *arguments, *flags], text=True)
+    assert "cover 40x40 (bilinear), crop the centre 32x32, mean (0.5, 0.5, 0.5)" in printed
+    assert "background #000000; sigmoid" in printed
+
+
+def test_translate_reads_a_page_and_a_glossary(bundles, tmp_path):
+    (tmp_path / "page.html").write_text('<p title="the town">town</p>')
+    (tmp_path / "terms.tsv").write_bytes("town\tA & B\r\n\r\n".encode("utf-8-sig"))
+    options = ["--target", "de", "--model", bundles, "--glossary", tmp_path / "terms.tsv"]
+    result = run("translate", tmp_path / "page.html", *options)
+    assert result.stdout == b'<p title="the town">A &amp; B</p>'
+
+
+def test_eval_scores_pictures_at_each_precision(bundles, photo, scores_of, tmp_path):
+    files = list(map(photo, range(4)))
+    labels = scores_of(Bundle.open(bundles / "vit"), files).argmax(1)
+    labels[0] = (labels[0] + 1) % 10
+    for n, (file, label) in enumerate(zip(files, labels, strict=True)):
+        (tmp_path / f"LABEL_{label}").mkdir(exist_ok=True)
+        (tmp_path / f"LABEL_{label}" / f"{n}.png").write_bytes(file)
+    scores = json.loads(run("eval", bundles / "vit", tmp_path, "--json").stdout)
+    assert [each["precision"] for each in scores] == ["fp32", "fp16", "int8"]
+    assert (scores[0]["value"], scores[0]["inputs"], scores[1]["same_as_fp32"]) == (75, 4, 100)
+    assert b"75.00%" in run("eval", bundles / "vit", tmp_path, "--precision", "fp32").stdout
+
+
+def test_eval_scores_text_saved_on_windows(bundles, tmp_path):
+    sources = ["The train to town.", "Good morning, you read a book."]
+    with load_translator(bundles / "t5", precision="fp32") as translator:
+        references = translator.translate_batch(sources, "fr")
+    for name, lines in {"news.en": sources, "news.fr": references}.items():
+        (tmp_path / name).write_bytes("\r\n".join([*lines, ""]).encode("utf-8-sig"))
+    arguments = ["eval", bundles / "t5", tmp_path / "news.en", tmp_path / "news.fr", "--json"]
+    assert json.loads(run(*arguments).stdout)[0]["value"] == pytest.approx(100)
+    assert json.loads(run(*arguments, "--target", "de").stdout)[0]["value"] < 100
+
+
 def test_a_server_whose_model_cannot_load_exits(bundles, tmp_path):
     bundle = shutil.copytree(bundles / "vit", tmp_path / "vit")
     (bundle / "golden.npz").unlink()
@@ -92,3 +134,6 @@ def test_the_cache_follows_a_checkpoints_contents(tmp_path):
     save_random_model(tmp_path, "vit", 2, **TOY["vit"])
     [retrained] = catalog.resolve([str(tmp_path)])
     assert retrained.bundle.manifest.version != first.bundle.manifest.version
+    (tmp_path / "regard.toml").write_text("std = 0.5")
+    [overridden] = catalog.resolve([str(tmp_path)])
+    assert overridden.bundle.manifest.spec.preprocessing.std == (0.5, 0.5, 0.5)

@@ -1,4 +1,4 @@
-"""Compares exported graphs with transformers, through the engine that will serve them."""
+"""Compares exported graphs with their oracle, through the engine that will serve them."""
 
 import math
 from pathlib import Path

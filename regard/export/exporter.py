@@ -5,26 +5,29 @@ import logging
 import shutil
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import transformers
 
 from regard.errors import ExportError, first_line
 from regard.export.check import check
-from regard.export.checkpoint import Checkpoint, find_checkpoint
-from regard.export.families import TEXT_FAMILIES, VISION_FAMILIES
+from regard.export.checkpoints.finding import Checkpoint, find_checkpoint
+from regard.export.checkpoints.reading import read_weights, unwrap
 from regard.export.graphs.writing import LOWERINGS, write_graphs
+from regard.export.oracle import NO_OUTSIDE_ORACLE, OWN_LAYERS
 from regard.export.recipe import Recipe
 from regard.export.staging import check_replaceable, staged
-from regard.export.translation import translation_recipe
-from regard.export.vision import vision_recipe
+from regard.export.translation import script
+from regard.export.translation.families import TEXT_FAMILIES
+from regard.export.translation.recipe import translation_recipe
+from regard.export.translation.transformers_source import read_transformers
+from regard.export.vision.families import VISION_FAMILIES
+from regard.export.vision.recipe import MODEL_TYPES, vision_recipe
+from regard.export_options import ExportOptions
 from regard.manifest import GOLDEN_FILE, MANIFEST_FILE, Bundle, Check, Manifest, Precision, checksum
 
 logger = logging.getLogger(__name__)
-
-RECIPES = dict.fromkeys(VISION_FAMILIES, vision_recipe) | dict.fromkeys(
-    TEXT_FAMILIES, translation_recipe
-)
 
 
 def export_bundle(
@@ -34,13 +37,19 @@ def export_bundle(
     precisions: Collection[Precision] = tuple(LOWERINGS),
     samples: str | Path | None = None,
     force: bool = False,
+    config: str | Path | None = None,
+    **options: Any,
 ) -> Bundle:
-    """Export a hub model or a checkpoint folder. fp32 is always written, and must pass."""
+    """Export a hub model, a checkpoint folder or a file of weights; fp32 must pass its check.
+
+    `options` are `ExportOptions`' fields, and `config` is a TOML file of them.
+    """
+    chosen = ExportOptions.gather(source, Path(config) if config else None, **options)
     destination = Path(destination)
     check_replaceable(destination, force)  # before the download, not after it
     logger.info("Reading %s", source)
-    checkpoint = find_checkpoint(str(source))
-    recipe = make_recipe(checkpoint, Path(samples) if samples else None)
+    checkpoint = find_checkpoint(str(source), chosen.base)
+    recipe = make_recipe(checkpoint, chosen, Path(samples) if samples else None)
     with staged(destination, force) as folder:
         checks = {
             precision: _write_and_check(recipe, folder, precision)
@@ -58,25 +67,52 @@ def export_bundle(
             architecture=recipe.architecture,
             config=recipe.config,
             spec=recipe.spec,
-            checked_against=f"transformers {transformers.__version__} in fp32, on {count} "
+            checked_against=f"{recipe.oracle}, on {count} "
             + ("of the user's samples" if samples else "built-in probes"),
             checks=checks,
             checksums={path.relative_to(folder).as_posix(): checksum(path) for path in files},
         )
         (folder / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+    if recipe.oracle == OWN_LAYERS:
+        logger.warning(NO_OUTSIDE_ORACLE)
     return Bundle(destination, manifest)
 
 
-def make_recipe(checkpoint: Checkpoint, samples: Path | None = None) -> Recipe:
-    if (model_type := checkpoint.model_type()) not in RECIPES:
+def make_recipe(checkpoint: Checkpoint, options: ExportOptions, samples: Path | None) -> Recipe:
+    supported = (*MODEL_TYPES, *TEXT_FAMILIES)
+    if checkpoint.model_type not in (None, *supported):
         raise ExportError(
-            f"{checkpoint.source} is a {model_type} model; regard exports {', '.join(RECIPES)}."
+            f"{checkpoint.source} is a {checkpoint.model_type} model; "
+            f"regard exports {', '.join(supported)}."
         )
     try:
         with _quiet_transformers():
-            return RECIPES[model_type](checkpoint, samples)
+            return _recipe_by_family(checkpoint, options, samples)
     except (OSError, ValueError) as error:  # how transformers reports files that it cannot use
         raise ExportError(f"{checkpoint.source} cannot be loaded: {first_line(error)}") from error
+
+
+def _recipe_by_family(
+    checkpoint: Checkpoint, options: ExportOptions, samples: Path | None
+) -> Recipe:
+    """A config names a translator's family. Otherwise one telling weight does."""
+    weights = read_weights(checkpoint.weight_files, options.ignore or ())
+    for model_type, text in TEXT_FAMILIES.items():
+        if checkpoint.model_type in (None, model_type) and (own := unwrap(weights, text.signature)):
+            return translation_recipe(read_transformers(checkpoint, own, options), samples)
+    for family in VISION_FAMILIES:
+        if own := unwrap(weights, family.signature):
+            logger.info("Found a %s", family)
+            return vision_recipe(family, checkpoint, own, options, samples)
+    if own := unwrap(weights, script.SIGNATURE):
+        logger.info("Found a torch.nn.Transformer")
+        return translation_recipe(script.read_script(checkpoint, own, options), samples)
+    named = checkpoint.config.get("architecture") or checkpoint.model_type
+    found = f"is a {named} model" if named else f"starts with {next(iter(weights), 'no weight')}"
+    raise ExportError(
+        f"{checkpoint.source} {found}, and has not the weights of a ViT, a Swin or a Transformer "
+        "that regard exports."
+    )
 
 
 def _write_and_check(recipe: Recipe, folder: Path, precision: Precision) -> Check:
@@ -85,7 +121,9 @@ def _write_and_check(recipe: Recipe, folder: Path, precision: Precision) -> Chec
     result = check(recipe, folder, precision)
     if not result.passed:
         if precision == "fp32":
-            raise ExportError(f"The fp32 graphs disagree with transformers: {result.describe()}.")
+            raise ExportError(
+                f"The fp32 graphs disagree with {recipe.oracle}: {result.describe()}."
+            )
         shutil.rmtree(folder / precision)
     return result
 

@@ -9,9 +9,10 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from regard.errors import ExportError, InputError
 from regard.manifest import Preprocessing
-from regard.runtime.translation.sentences import decode_text
+from regard.runtime.vision.colour import to_srgb
 from regard.runtime.vision.pictures import decode, find_pictures
 from regard.settings import ModelSettings
+from regard.text_files import read_lines
 
 Sample = TypeVar("Sample")
 
@@ -44,13 +45,12 @@ def sample_pictures(path: Path, preprocessing: Preprocessing) -> list[bytes]:
             image, _ = decode(file.read_bytes(), preprocessing, ModelSettings())
         except InputError as error:
             raise ExportError(f"{file}: {error}") from error
-        pictures.append(_save(image, "BMP"))
+        pictures.append(_save(to_srgb(image), "BMP"))
     return pictures
 
 
 def sample_sentences(path: Path) -> list[str]:
-    lines = decode_text(path.read_bytes()).splitlines()
-    return _spread([line.strip() for line in lines if line.strip()], path)
+    return _spread([line for line in read_lines(path) if line], path)
 
 
 def _spread(samples: list[Sample], path: Path) -> list[Sample]:

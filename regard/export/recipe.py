@@ -24,8 +24,10 @@ class Recipe:
     hints: Hints
     files: Mapping[str, bytes]
     make_engine: Callable[[Runner], ModelEngine]
+    oracle: str
+    """What gave the expected logits."""
     cases: Sequence[Arrays]
-    """Batches of inputs as regard prepares them, each with the `logits` of transformers."""
+    """Batches of inputs as regard prepares them, each with the expected `logits`."""
     golden: Arrays
     """Such a case of built-in inputs, never of the user's samples."""
     reduced_limit: float

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
-from regard.models.encoder_decoder import EncoderDecoder
+from regard.manifest import Generation
+from regard.models.encoder_decoder import EncoderDecoder, Norm
 from regard.models.layers import Attention, FeedForward
 
 # T5's residual stream passes fp16's largest number. A power of two loses no precision.
@@ -18,6 +18,17 @@ MAX_BALANCE = 256
 
 def _frozen(tensor: Tensor) -> nn.Parameter:
     return nn.Parameter(tensor, requires_grad=False)
+
+
+def prepare_translator(model: EncoderDecoder, generation: Generation) -> None:
+    if torch.equal(model.encoder.embedding, model.decoder.embedding):
+        model.decoder.embedding = model.encoder.embedding  # so that it is written once
+    fold_attention_biases(model)
+    shrink_residual_stream(model)
+    if generation.repetition_penalty == 1:  # which depends on where zero lies
+        center_head(model)
+    balance_channels(model)
+    pad_heads(model)
 
 
 def fold_attention_biases(model: nn.Module) -> None:
@@ -46,13 +57,16 @@ def balance_channels(model: EncoderDecoder) -> None:
         sizes = torch.cat([reader.weight for reader in readers]).square().mean(0).sqrt()
         typical = sizes.median().clamp(min=torch.finfo().tiny)
         factors = (sizes / typical).clamp(1 / MAX_BALANCE, MAX_BALANCE)
-        norm.weight = _frozen(norm.weight * factors)
+        for name, parameter in list(norm.named_parameters()):
+            setattr(norm, name, _frozen(parameter * factors))
         for reader in readers:
             reader.weight = _frozen(reader.weight / factors)
 
 
-def _norms_and_readers(model: EncoderDecoder) -> Iterator[tuple[nn.RMSNorm, list[nn.Linear]]]:
-    """Each norm with all the linear layers that read its output."""
+def _norms_and_readers(model: EncoderDecoder) -> Iterator[tuple[Norm, list[nn.Linear]]]:
+    """Each norm that only linear layers read, with those layers."""
+    if not (model.config.pre_norm and model.encoder.norm and model.decoder.norm):
+        return
     decoder = model.decoder.each_layer()
     for layer in model.encoder.each_layer() + decoder:
         attention, feed_forward = layer.attention, layer.feed_forward
@@ -67,7 +81,11 @@ def _norms_and_readers(model: EncoderDecoder) -> Iterator[tuple[nn.RMSNorm, list
 
 def shrink_residual_stream(model: EncoderDecoder) -> None:
     """Scale all that is added to the stream. Only norms read it, and they undo the scale."""
-    model.embedding = _frozen(model.embedding * RESIDUAL_SCALE)
+    if not model.config.rms_norm:  # only T5's grows so large
+        return
+    model.encoder.embedding = model.decoder.embedding = _frozen(
+        model.encoder.embedding * RESIDUAL_SCALE
+    )
     for module in model.modules():
         if isinstance(module, Attention | FeedForward):
             last = module.output if isinstance(module, Attention) else module.down
@@ -78,16 +96,26 @@ def shrink_residual_stream(model: EncoderDecoder) -> None:
 
 def pad_heads(model: EncoderDecoder) -> None:
     """Widen heads with zeros to a size that the fused attention kernels take."""
-    heads, missing = model.config.heads, -model.config.head_size % HEAD_SIZE_MULTIPLE
-    if not missing:
-        return
-
-    def widen(weight: Tensor) -> Tensor:
-        return F.pad(weight.view(heads, -1, weight.shape[1]), (0, 0, 0, missing)).flatten(0, 1)
-
     for attention in model.modules():
-        if isinstance(attention, Attention):
+        if isinstance(attention, Attention) and _missing(
+            len(attention.query.weight) // attention.heads
+        ):
             for projection in (attention.query, attention.key, attention.value):
-                projection.weight = _frozen(widen(projection.weight))
-            attention.output.weight = _frozen(widen(attention.output.weight.T.contiguous()).T)
-    model.config = replace(model.config, head_size=model.config.head_size + missing)
+                for name, parameter in list(projection.named_parameters()):
+                    setattr(projection, name, _frozen(_widen(parameter, attention.heads)))
+            attention.output.weight = _frozen(_widen(attention.output.weight.T, attention.heads).T)
+    encoder, decoder = (
+        replace(stack, head_size=stack.head_size + _missing(stack.head_size))
+        for stack in (model.config.encoder, model.config.decoder)
+    )
+    model.config = replace(model.config, encoder=encoder, decoder=decoder)
+
+
+def _missing(head_size: int) -> int:
+    return -head_size % HEAD_SIZE_MULTIPLE
+
+
+def _widen(rows: Tensor, heads: int) -> Tensor:
+    by_head = rows.unflatten(0, (heads, -1))
+    zeros = rows.new_zeros(heads, _missing(by_head.shape[1]), *rows.shape[1:])
+    return torch.cat([by_head, zeros], 1).flatten(0, 1)

@@ -17,6 +17,8 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "gelu": F.gelu,
     "gelu_new": partial(F.gelu, approximate="tanh"),
     "gelu_pytorch_tanh": partial(F.gelu, approximate="tanh"),
+    "silu": F.silu,
+    "swish": F.silu,
 }
 
 
@@ -66,7 +68,7 @@ class Attention(Module):
         return ops.attend(query, key, value, heads, self.scale, bias, lengths)
 
     def step(
-        self, x: Tensor, past: Cache, positions: Tensor, bias: Tensor, updated: list[Cache]
+        self, x: Tensor, past: Cache, positions: Tensor, bias: Tensor | None, updated: list[Cache]
     ) -> Tensor:
         """Self-attention for one new token a row. `updated` collects the cache that holds it."""
         projected = self.query(x), self.key(x), self.value(x)
@@ -105,10 +107,13 @@ class Patches:
     size: int
     scale: tuple[float, ...]
     shift: tuple[float, ...]
+    padded: bool = False
+    """Whether edges that fill no whole patch are padded, or left out."""
 
     @property
     def grid(self) -> tuple[int, int]:
-        return self.height // self.size, self.width // self.size
+        extra = (self.size - 1) * self.padded
+        return (self.height + extra) // self.size, (self.width + extra) // self.size
 
 
 class PatchEmbedding(Module):
@@ -121,9 +126,14 @@ class PatchEmbedding(Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         """uint8 [batch, height, width, 3] -> [batch, rows * columns, width]"""
-        (rows, columns), size = self.patches.grid, self.patches.size
-        x = pixels.reshape(-1, rows, size, columns, size * 3).permute(0, 1, 3, 2, 4)
-        x = x.reshape(-1, rows * columns, size * size * 3).float()
-        scale = torch.tensor(self.patches.scale).repeat(size * size)
-        shift = torch.tensor(self.patches.shift).repeat(size * size)
-        return self.projection(x * scale + shift)
+        patches = self.patches
+        (rows, columns), size = patches.grid, patches.size
+        scale, shift = (
+            torch.tensor(x).repeat(patches.width) for x in (patches.scale, patches.shift)
+        )
+        x = pixels.reshape(-1, patches.height, patches.width * 3).float() * scale + shift
+        margins = 0, (columns * size - patches.width) * 3, 0, rows * size - patches.height
+        if any(margins):
+            x = F.pad(x, margins)
+        x = x.reshape(-1, rows, size, columns, size * 3).permute(0, 1, 3, 2, 4)
+        return self.projection(x.reshape(-1, rows * columns, size * size * 3))

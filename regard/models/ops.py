@@ -69,7 +69,7 @@ def append_and_attend(
     values: Tensor,
     heads: int,
     scale: float,
-    bias: Tensor,
+    bias: Tensor | None,
     positions: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Write each row's key and value at its own position, in place, and attend up to there."""

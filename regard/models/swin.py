@@ -28,42 +28,53 @@ class SwinConfig:
     width: int
     depths: tuple[int, ...]
     heads: tuple[int, ...]
-    window: int
-    inner_ratio: float
+    windows: tuple[Grid, ...]
+    shifts: tuple[Grid, ...]
+    """For each stage, its window's size, and how far every second block shifts."""
+    pad_first: bool
+    """Whether a grid is padded and then shifted, or the other way round as in timm."""
+    inner_widths: tuple[int, ...]
     activation: str
     norm_epsilon: float
     qkv_bias: bool
 
 
-def padded_tokens(grid: Grid, multiple: int) -> Tensor:
-    """Each cell's token number. Cells added to reach the multiple get the number after the last."""
-    rows, columns = grid
-    tokens = torch.arange(rows * columns).view(grid)
-    return F.pad(tokens, (0, -columns % multiple, 0, -rows % multiple), value=rows * columns)
+def number_cells(grid: Grid) -> Tensor:
+    return torch.arange(grid[0] * grid[1]).view(grid)
 
 
-def partition_windows(cells: Tensor, window: int) -> Tensor:
-    """[rows, columns] -> [windows, window * window]"""
-    return cells.unfold(0, window, window).unfold(1, window, window).reshape(-1, window * window)
+def pad_cells(cells: Tensor, multiple: Grid) -> Tensor:
+    """Cells added to reach the multiple get the number after the last."""
+    rows, columns = cells.shape
+    return F.pad(cells, (0, -columns % multiple[1], 0, -rows % multiple[0]), value=rows * columns)
 
 
-def window_order(grid: Grid, window: int, shift: int) -> Tensor:
-    """The token at each place of each shifted window: [windows, window * window]."""
-    return partition_windows(padded_tokens(grid, window).roll((-shift, -shift), (0, 1)), window)
+def partition_windows(cells: Tensor, window: Grid) -> Tensor:
+    """[rows, columns] -> [windows, places]"""
+    rows, columns = window
+    return cells.unfold(0, rows, rows).unfold(1, columns, columns).reshape(-1, rows * columns)
 
 
-def relative_position_index(window: int) -> Tensor:
+def window_order(grid: Grid, window: Grid, shift: Grid, pad_first: bool = True) -> Tensor:
+    """The token at each place of each shifted window: [windows, places]."""
+    cells, back = number_cells(grid), (-shift[0], -shift[1])
+    if pad_first:
+        return partition_windows(pad_cells(cells, window).roll(back, (0, 1)), window)
+    return partition_windows(pad_cells(cells.roll(back, (0, 1)), window), window)
+
+
+def relative_position_index(window: Grid) -> Tensor:
     """For each pair of places in a window, its row in the table of biases."""
-    places = torch.cartesian_prod(torch.arange(window), torch.arange(window)).view(-1, 2)
-    offsets = places[:, None] - places[None] + window - 1
-    return offsets[..., 0] * (2 * window - 1) + offsets[..., 1]
+    places = torch.cartesian_prod(*map(torch.arange, window)).view(-1, 2)
+    offsets = places[:, None] - places[None] + torch.tensor(window) - 1
+    return offsets[..., 0] * (2 * window[1] - 1) + offsets[..., 1]
 
 
-def shift_mask(grid: Grid, window: int, shift: int) -> Tensor:
+def shift_mask(grid: Grid, window: Grid, shift: Grid) -> Tensor:
     """Keeps apart the tokens that only the wrap-around joined: [windows, places, places]."""
-    rows, columns = padded_tokens(grid, window).shape
-    wrapped_rows = torch.arange(rows) >= rows - shift
-    wrapped_columns = torch.arange(columns) >= columns - shift
+    rows, columns = pad_cells(number_cells(grid), window).shape
+    wrapped_rows = torch.arange(rows) >= rows - shift[0]
+    wrapped_columns = torch.arange(columns) >= columns - shift[1]
     regions = partition_windows(2 * wrapped_rows[:, None] + wrapped_columns, window)
     return (regions[:, :, None] != regions[:, None]) * SHIFT_MASK
 
@@ -80,14 +91,15 @@ class Block(Module):
         super().__init__()
         width, heads = config.width * 2**stage, config.heads[stage]
         size = width // heads
-        self.width, self.grid, self.window = width, grid, config.window
-        self.shift = config.window // 2 if shifted and min(grid) > config.window else 0
+        self.width, self.grid, self.window = width, grid, config.windows[stage]
+        self.shift, self.pad_first = config.shifts[stage] if shifted else (0, 0), config.pad_first
+        offsets = (2 * self.window[0] - 1) * (2 * self.window[1] - 1)
         self.attention_norm = LayerNorm(width, config.norm_epsilon)
         self.attention = Attention(width, heads, size, size**-0.5, config.qkv_bias)
         self.attention.output = Linear(width, width)
-        self.position_bias = nn.Parameter(torch.empty((2 * config.window - 1) ** 2, heads))
+        self.position_bias = nn.Parameter(torch.empty(offsets, heads))
         self.feed_forward_norm = LayerNorm(width, config.norm_epsilon)
-        self.feed_forward = FeedForward(width, int(width * config.inner_ratio), config.activation)
+        self.feed_forward = FeedForward(width, config.inner_widths[stage], config.activation)
 
     def forward(self, x: Tensor, maps: list[Tensor] | None) -> Tensor:
         x = x + self.attend_in_windows(self.attention_norm(x), maps)
@@ -95,7 +107,7 @@ class Block(Module):
 
     def attend_in_windows(self, x: Tensor, maps: list[Tensor] | None) -> Tensor:
         attention, count = self.attention, self.grid[0] * self.grid[1]
-        order = window_order(self.grid, self.window, self.shift).T  # [places, windows]
+        order = window_order(self.grid, self.window, self.shift, self.pad_first).T
         places, windows = order.shape
         bias = self.position_bias[relative_position_index(self.window)].permute(2, 0, 1)
         bias = bias + shift_mask(self.grid, self.window, self.shift)[:, None]
@@ -120,7 +132,7 @@ class PatchMerging(Module):
 
     def forward(self, x: Tensor) -> Tensor:
         # Checkpoints list a square's four tokens column by column.
-        order = partition_windows(padded_tokens(self.grid, 2), 2)[:, [0, 2, 1, 3]]
+        order = window_order(self.grid, (2, 2), (0, 0))[:, [0, 2, 1, 3]]
         x = gather_tokens(x, order, self.grid[0] * self.grid[1])
         return self.reduction(self.norm(x.reshape(-1, len(order), 4 * self.width)))
 
@@ -128,7 +140,7 @@ class PatchMerging(Module):
 class Stage(Module):
     def __init__(self, config: SwinConfig, stage: int) -> None:
         super().__init__()
-        grid, last = stage_grid(config, stage), stage == len(config.depths) - 1
+        grid, last = stage_grid(config.patches, stage), stage == len(config.depths) - 1
         self.blocks = nn.ModuleList(
             Block(config, stage, grid, shifted=index % 2 == 1)
             for index in range(config.depths[stage])
@@ -141,8 +153,8 @@ class Stage(Module):
         return self.merging(x) if self.merging else x
 
 
-def stage_grid(config: SwinConfig, stage: int) -> Grid:
-    rows, columns = config.patches.grid
+def stage_grid(patches: Patches, stage: int) -> Grid:
+    rows, columns = patches.grid
     return -(-rows // 2**stage), -(-columns // 2**stage)
 
 
@@ -159,10 +171,13 @@ class Swin(Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         """uint8 [batch, height, width, 3] -> logits [batch, classes]"""
-        return self.head(self.tokens(pixels).mean(1))
+        return self.head(self._tokens(pixels, None).mean(1))
 
-    def tokens(self, pixels: Tensor, maps: list[Tensor] | None = None) -> Tensor:
-        """The last stage's tokens. Each of `maps` is [batch, windows * heads, places, places]."""
+    def patch_logits(self, pixels: Tensor, maps: list[Tensor]) -> Tensor:
+        """The head applied to each token. A map is [batch, windows * heads, places, places]."""
+        return self.head(self._tokens(pixels, maps))
+
+    def _tokens(self, pixels: Tensor, maps: list[Tensor] | None) -> Tensor:
         x = self.embedding_norm(self.embedding(pixels))
         for stage in self.stages:
             x = stage(x, maps)

@@ -1,10 +1,10 @@
-"""The Vision Transformer (Dosovitskiy et al., 2021)."""
+"""The Vision Transformer (Dosovitskiy et al., 2021), and DeiT (Touvron et al., 2021)."""
 
 import math
 from dataclasses import dataclass
 
 import torch.nn.functional as F
-from torch import Tensor, empty, nn
+from torch import Tensor, cat, empty, nn
 
 from regard.models.layers import Attention, FeedForward, PatchEmbedding, Patches
 from regard.models.modules import LayerNorm, Linear, Module
@@ -21,6 +21,11 @@ class ViTConfig:
     activation: str
     norm_epsilon: float
     qkv_bias: bool
+    leading_tokens: int = 1
+    """The class token and DeiT's distillation token, where the model has them."""
+    head_tokens: int = 1
+    """How many of those the head reads. With none it reads the mean of the patches."""
+    norm_after_mean: bool = False
 
 
 class Block(Module):
@@ -33,10 +38,11 @@ class Block(Module):
         self.feed_forward_norm = LayerNorm(width, config.norm_epsilon)
         self.feed_forward = FeedForward(width, config.inner_width, config.activation)
 
-    def forward(self, x: Tensor, class_token_only: bool, maps: list[Tensor] | None) -> Tensor:
+    def forward(self, x: Tensor, keep: int, maps: list[Tensor] | None) -> Tensor:
+        """With `keep`, only that many leading tokens are computed."""
         queries = context = self.attention_norm(x)
-        if class_token_only:
-            x, queries = x.narrow(1, 0, 1), context.narrow(1, 0, 1)
+        if keep:
+            x, queries = x.narrow(1, 0, keep), context.narrow(1, 0, keep)
         x = x + self.attention(queries, context, maps=maps)
         return x + self.feed_forward(self.feed_forward_norm(x))
 
@@ -46,23 +52,35 @@ class ViT(Module):
         super().__init__()
         self.config = config
         self.embedding = PatchEmbedding(config.patches, config.width)
-        self.class_token = nn.Parameter(empty(1, 1, config.width))
-        self.positions = nn.Parameter(empty(1, 1 + math.prod(config.patches.grid), config.width))
+        self.patch_count = math.prod(config.patches.grid)
+        # A leading token is the same for every picture, so its position's embedding holds it.
+        self.positions = nn.Parameter(
+            empty(1, config.leading_tokens + self.patch_count, config.width)
+        )
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.depth))
         self.norm = LayerNorm(config.width, config.norm_epsilon)
-        self.head = Linear(config.width, config.classes)
+        self.head = Linear(config.width * max(config.head_tokens, 1), config.classes)
 
     def forward(self, pixels: Tensor) -> Tensor:
         """uint8 [batch, height, width, 3] -> logits [batch, classes]"""
-        return self.head(self.tokens(pixels).reshape(-1, self.config.width))
+        config = self.config
+        x = self._run_blocks(pixels, config.head_tokens, None)
+        if config.head_tokens:
+            return self.head(self.norm(x).reshape(-1, config.head_tokens * config.width))
+        x = x.narrow(1, config.leading_tokens, self.patch_count)
+        return self.head(self.norm(x.mean(1)) if config.norm_after_mean else self.norm(x).mean(1))
 
-    def tokens(self, pixels: Tensor, maps: list[Tensor] | None = None) -> Tensor:
-        """Every final token if `maps` collects attention, else the class token alone."""
-        # Adding the class token to an empty first place needs no copy of it per picture.
-        patch_count = self.positions.shape[1] - 1
-        start = self.positions + F.pad(self.class_token, (0, 0, 0, patch_count))
-        x = F.pad(self.embedding(pixels), (0, 0, 1, 0)) + start
+    def patch_logits(self, pixels: Tensor, maps: list[Tensor]) -> Tensor:
+        """The head applied to each patch. `maps` collects each block's attention."""
+        x = self._run_blocks(pixels, 0, maps)
+        x = self.norm(x.narrow(1, self.config.leading_tokens, self.patch_count))
+        return self.head(
+            cat([x] * self.config.head_tokens, 2) if self.config.head_tokens > 1 else x
+        )
+
+    def _run_blocks(self, pixels: Tensor, keep: int, maps: list[Tensor] | None) -> Tensor:
+        x = F.pad(self.embedding(pixels), (0, 0, self.config.leading_tokens, 0)) + self.positions
         for block in self.blocks:
-            # The head reads the class token only, so the last block can skip the patches.
-            x = block(x, maps is None and block is self.blocks[-1], maps)
-        return self.norm(x)
+            # The last block can skip the tokens that the head does not read.
+            x = block(x, keep if block is self.blocks[-1] else 0, maps)
+        return x

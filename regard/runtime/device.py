@@ -22,7 +22,7 @@ CUDA_ADVICE = (
     "it needs regard's cuda extra, NVIDIA driver 580 or newer and a Turing or newer GPU "
     "(--device cpu runs without it)"
 )
-BUCKETS = (1, 2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256)
+BUCKETS = (1, 2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
 MAX_BATCH = 64
 
 # The driver's CUDA_ERROR_STUB_LIBRARY and CUDA_ERROR_NO_DEVICE.

@@ -19,7 +19,6 @@ from regard.runtime.golden import REPLAY_MARGIN, distance, read_golden
 from regard.runtime.lanes import Engine, Lanes
 from regard.runtime.runner import Arrays, Runner
 from regard.runtime.sessions import Sessions
-from regard.runtime.work_queue import Progress
 from regard.settings import ModelSettings
 
 logger = logging.getLogger(__name__)
@@ -121,10 +120,8 @@ class Model(ABC):
     async def _off_loop(self, function: Callable[..., Result], *arguments: Any) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self._helpers, function, *arguments)
 
-    async def _run(
-        self, items: Sequence[Any], rows_each: int = 1, progress: Progress | None = None
-    ) -> list[Any]:
-        return await asyncio.wrap_future(self._lanes.queue.put(items, rows_each, progress))
+    async def _run(self, items: Sequence[Any], rows_each: int = 1) -> list[Any]:
+        return await asyncio.wrap_future(self._lanes.queue.put(items, rows_each)) if items else []
 
 
 class _UnfitPrecisionError(BundleError):

@@ -3,35 +3,29 @@
 import contextlib
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass
 from typing import Any
 
 from regard.errors import NotReadyError
 
-Progress = Callable[[int, int], None]
-"""Called with the number of finished items and the number of all items."""
-
 
 class Request:
     """Items that are answered together. Cancelling `future` withdraws those that still wait."""
 
-    def __init__(self, items: Sequence[Any], rows_each: int, progress: Progress | None) -> None:
+    def __init__(self, items: Sequence[Any], rows_each: int) -> None:
         self.future: Future[list[Any]] = Future()
         self.rows_each = rows_each
         self.waiting = deque(enumerate(items))
         self._results: list[Any] = [None] * len(items)
         self._finished = 0
-        self._progress = progress
         self._lock = threading.Lock()
 
     def finish(self, index: int, result: Any) -> None:
         with self._lock:
             self._results[index] = result
             self._finished += 1
-            if self._progress:
-                self._progress(self._finished, len(self._results))
             if self._finished == len(self._results):
                 with contextlib.suppress(InvalidStateError):
                     self.future.set_result(self._results)
@@ -54,10 +48,8 @@ class WorkQueue:
         self._requests: deque[Request] = deque()
         self._changed = threading.Condition()
 
-    def put(
-        self, items: Sequence[Any], rows_each: int = 1, progress: Progress | None = None
-    ) -> Future[list[Any]]:
-        request = Request(items, rows_each, progress)
+    def put(self, items: Sequence[Any], rows_each: int = 1) -> Future[list[Any]]:
+        request = Request(items, rows_each)
         with self._changed:
             if self.closed:
                 raise NotReadyError("The model has been closed.")

@@ -14,9 +14,9 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, FormParser, parse_options_header
 
 from regard.errors import InputError, LimitError
-from regard.runtime.translation.sentences import decode_text
 from regard.service.context import check_key, context_of
 from regard.settings import ServerSettings
+from regard.text_files import decode_text
 
 # Parsing more than this would hold up the event loop.
 INLINE_BYTES = 64 * 1024

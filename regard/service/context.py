@@ -40,5 +40,9 @@ def check_key(request: Request, field: object) -> None:
 
 def answer(content: Any, model: Model | None = None, status: int = 200) -> Response:
     """JSON straight from dataclasses, without FastAPI's second pass over them."""
-    headers = {"Regard-Model": f"{quote(model.name)}@{model.version}"} if model else None
+    headers = model_header(model) if model else None
     return Response(to_json(content, by_alias=True), status, headers, "application/json")
+
+
+def model_header(model: Model) -> dict[str, str]:
+    return {"Regard-Model": f"{quote(model.name)}@{model.version}"}

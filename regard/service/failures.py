@@ -49,6 +49,13 @@ async def _refuse(_: Request, error: Exception) -> Response:
     return _failure(status, str(error), {"Retry-After": "1"} if status in (429, 503) else None)
 
 
+def describe_fault(error: Exception) -> str:
+    """Log an error that is not the caller's, and say where to find it."""
+    request_id = uuid.uuid4().hex[:12]
+    logger.error("Request %s failed", request_id, exc_info=error)
+    return f"The model failed; the server's log has the cause under {request_id}."
+
+
 def _failure(status: int, message: str, headers: dict[str, str] | None = None) -> Response:
     response = answer(Failure(error=message), status=status)
     response.headers.update(headers or {})
@@ -64,10 +71,7 @@ class _AnswerFaults:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             await self._app(scope, receive, send)
-        except Exception:
+        except Exception as error:
             if scope["type"] != "http":
                 raise
-            request_id = uuid.uuid4().hex[:12]
-            logger.exception("Request %s failed", request_id)
-            message = f"The model failed; the server's log has the cause under {request_id}."
-            await _failure(500, message)(scope, receive, send)
+            await _failure(500, describe_fault(error))(scope, receive, send)

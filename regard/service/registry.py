@@ -8,7 +8,7 @@ from regard.errors import InputError, NotReadyError, UnknownModelError
 from regard.runtime.device import Device
 from regard.runtime.loading import load_model
 from regard.runtime.model import Model
-from regard.runtime.translation.languages import choose_pair, matching_pairs
+from regard.runtime.text.languages import find_pairs, require_pairs
 from regard.runtime.translation.translator import Translator
 from regard.runtime.vision.classifier import Classifier
 from regard.settings import ModelSettings
@@ -36,14 +36,35 @@ class Registry:
         return list(self._ranks)
 
     def classifier(self, name: str | None) -> Classifier:
-        return self._first(self._candidates(Classifier, name))
+        return self.first(self._candidates(Classifier, name))
 
-    def translator(self, name: str | None, source: str, target: str) -> Translator:
+    def translators(self) -> list[Translator]:
+        return [model for model in self.models() if isinstance(model, Translator)]
+
+    def source_languages(self) -> tuple[str, ...]:
+        directions = (each for model in self.translators() for each in model.spec.directions)
+        return tuple(dict.fromkeys(code for each in directions for code in each.sources))
+
+    def able_translators(
+        self, name: str | None, source: str, target: str
+    ) -> dict[Translator, list[str]]:
+        """Those that can do the job, each with the source languages that fit."""
         translators = self._candidates(Translator, name)
-        able = [each for each in translators if matching_pairs(each.spec.pairs, source, target)]
+        able = {
+            each: [pair.source for pair in pairs]
+            for each in translators
+            if (pairs := find_pairs(each.spec.directions, source, target))
+        }
         if not able:  # raises, with the pairs that are served
-            choose_pair([pair for each in translators for pair in each.spec.pairs], source, target)
-        return self._first(able)
+            require_pairs([d for each in translators for d in each.spec.directions], source, target)
+        return able
+
+    def first(self, able: list[Kind]) -> Kind:
+        first = [model for model in able if self._ranks[model] == self._ranks[able[0]]]
+        if len(first) > 1:
+            names = ", ".join(model.name for model in first)
+            raise InputError(f"Several models could answer; set model to one of {names}.")
+        return first[0]
 
     def _candidates(self, kind: type[Kind], name: str | None) -> list[Kind]:
         models = self.models()
@@ -54,10 +75,3 @@ class Registry:
             return found
         job = kind.__name__.lower()
         raise InputError(f"{name} is not a {job}." if name else f"This server has no {job}.")
-
-    def _first(self, able: list[Kind]) -> Kind:
-        first = [model for model in able if self._ranks[model] == self._ranks[able[0]]]
-        if len(first) > 1:
-            names = ", ".join(model.name for model in first)
-            raise InputError(f"Several models could answer; set model to one of {names}.")
-        return first[0]

@@ -2,12 +2,15 @@
 
 from typing import Any
 
-from pydantic import AliasChoices, AliasPath, BaseModel, Field, field_validator
+from pydantic import AliasChoices, AliasPath, BaseModel, Field, Json, model_validator
 
-from regard.manifest import Check, LanguagePair, Precision, Preprocessing, Task
+from regard.errors import InputError
+from regard.manifest import Check, Direction, Precision, Preprocessing, Task
+from regard.runtime.text.detection import Detection
+from regard.runtime.text.document import Format
+from regard.runtime.text.languages import AUTO
 from regard.runtime.translation.alignment import SentenceAttention
-from regard.runtime.translation.languages import AUTO
-from regard.runtime.translation.translator import Format
+from regard.runtime.translation.job import Options
 from regard.runtime.vision.classifier import Prediction
 
 
@@ -28,17 +31,33 @@ class TextFields(BaseModel):
     format: Format = "text"
     beam_size: int | None = None
     model: str | None = None
-    # LibreTranslate's clients send these; ignoring one that is set would be a wrong answer.
-    alternatives: int | None = None
-    glossary: Any = None
-    stream: bool | None = None
+    alternatives: int = 0
+    glossary: dict[str, str] | Json[dict[str, str]] | None = None
+    stream: bool = False
 
-    @field_validator("alternatives", "glossary", "stream")
+    @model_validator(mode="before")
     @classmethod
-    def _refuse_if_set(cls, value: object) -> object:
-        if value:
-            raise ValueError("this option is not supported")
-        return value
+    def _null_is_unset(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in fields.items() if value is not None}
+
+    @property
+    def texts(self) -> list[str]:
+        return self.q if isinstance(self.q, list) else [self.q]
+
+    @property
+    def options(self) -> Options:
+        return Options(
+            self.target, self.source, self.format, self.beam_size, self.alternatives, self.glossary
+        )
+
+    def only_text(self, job: str) -> str:
+        if isinstance(self.q, list):
+            raise InputError(f"{job} takes one text as q, not a list.")
+        return self.q
+
+
+class DetectFields(BaseModel):
+    q: str
 
 
 class Failure(BaseModel):
@@ -54,12 +73,16 @@ class Unclassified(Failure):
     name: str
 
 
-class Translated(BaseModel):
+class TranslateAnswer(BaseModel):
     text: str | list[str] = Field(serialization_alias="translatedText")
+    detected: Detection | list[Detection] | None = Field(
+        None, serialization_alias="detectedLanguage"
+    )
+    alternatives: list[str] | list[list[str]] | None = None
+    warnings: list[str] | None = None
 
 
-class Aligned(BaseModel):
-    text: str = Field(serialization_alias="translatedText")
+class Aligned(TranslateAnswer):
     sentences: list[SentenceAttention]
 
 
@@ -78,7 +101,7 @@ class ModelCard(BaseModel):
     precision: Precision
     source: str
     revision: str | None
-    preprocessing: Preprocessing | list[LanguagePair]
+    preprocessing: Preprocessing | list[Direction]
     checked_against: str
     checks: dict[Precision, Check]
 

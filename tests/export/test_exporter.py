@@ -1,3 +1,4 @@
+import io
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -9,9 +10,10 @@ import torch
 import transformers
 
 from regard.errors import ExportError
-from regard.export import export_bundle, families, vision
+from regard.export import export_bundle
 from regard.export.graphs.int8 import quantize_weight
 from regard.export.staging import staged
+from regard.export.vision import families, recipe
 from regard.manifest import GOLDEN_FILE, Bundle
 
 
@@ -21,16 +23,16 @@ def checkpoint(checkpoints, tmp_path):
 
 
 def test_a_wrong_weight_table_fails_the_check_and_leaves_nothing(checkpoint, tmp_path, monkeypatch):
-    prefix = "vit.encoder.layer.#.attention.attention"
-    monkeypatch.setitem(families.VIT_WEIGHTS, f"{prefix}.query", "blocks.#.attention.key")
-    monkeypatch.setitem(families.VIT_WEIGHTS, f"{prefix}.key", "blocks.#.attention.query")
-    with pytest.raises(ExportError, match=r"disagree with transformers: distance 0\.\d"):
+    prefix = "encoder.layer.#.attention.attention"
+    monkeypatch.setitem(families.TRANSFORMERS_VIT, f"{prefix}.query", "blocks.#.attention.key")
+    monkeypatch.setitem(families.TRANSFORMERS_VIT, f"{prefix}.key", "blocks.#.attention.query")
+    with pytest.raises(ExportError, match=r"disagree with transformers .*: distance 0\.\d"):
         export_bundle(checkpoint, tmp_path / "out")
     assert [path.name for path in tmp_path.iterdir() if path.is_dir()] == ["in"]
 
 
 def test_a_reduced_precision_that_fails_is_dropped(checkpoint, tmp_path, monkeypatch):
-    monkeypatch.setattr(vision, "REDUCED_LIMIT", 0.005)
+    monkeypatch.setattr(recipe, "REDUCED_LIMIT", 0.005)
     bundle = export_bundle(checkpoint, tmp_path / "out")
     assert bundle.manifest.precisions == ["fp32", "fp16"]
     assert "int8 dropped" in bundle.manifest.describe()
@@ -58,7 +60,7 @@ def test_weights_are_loaded_strictly(change, message, checkpoint, tmp_path):
     [
         ("config.json", json.dumps({"model_type": "bert"}), "is a bert model"),
         ("config.json", "{", "not valid JSON"),
-        ("preprocessor_config.json", None, "no preprocessor_config.json"),
+        ("preprocessor_config.json", None, "--resize, --interpolation, --mean, --std"),
         ("model.safetensors", None, "no model.safetensors"),
         ("model.safetensors", "cut off", "cannot be read"),
     ],
@@ -69,6 +71,36 @@ def test_an_unusable_checkpoint_is_refused_by_cause(name, contents, message, che
         (checkpoint / name).write_text(contents)
     with pytest.raises(ExportError, match=message):
         export_bundle(checkpoint, tmp_path / "out")
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return io.open, (str(self.path), "w")
+
+
+def test_no_code_in_a_checkpoint_runs(checkpoint, tmp_path):
+    weights = safetensors.torch.load_file(checkpoint / "model.safetensors")
+    torch.save({"model": weights, "hook": Trap(tmp_path / "sprung")}, tmp_path / "model.pt")
+    export_bundle(tmp_path / "model.pt", tmp_path / "out", precisions=[], base=checkpoint)
+    assert not (tmp_path / "sprung").exists()
+
+
+@pytest.mark.parametrize(
+    ("saved", "message"),
+    [
+        (torch.nn.Linear(2, 2), r"save the model's state_dict\(\)"),
+        ({"conv1.weight": torch.ones(1)}, "starts with conv1.weight"),
+        ({"student": {"a": torch.ones(1)}, "teacher": {"a": torch.ones(1)}}, "student, teacher"),
+        ({"net.pos_embed": torch.ones(1), "ema.pos_embed": torch.ones(1)}, "--ignore"),
+    ],
+)
+def test_a_file_of_something_else_is_refused_by_cause(saved, message, tmp_path):
+    torch.save(saved, tmp_path / "model.pt")
+    with pytest.raises(ExportError, match=message):
+        export_bundle(tmp_path / "model.pt", tmp_path / "out")
 
 
 def test_shards_and_samples_change_nothing_in_the_bundle(checkpoint, bundles, tmp_path, photo):

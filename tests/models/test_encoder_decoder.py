@@ -5,8 +5,8 @@ import torch
 import transformers
 
 from regard.export import rewrites
-from regard.export.checkpoint import find_checkpoint
-from regard.export.families import load_t5
+from regard.export.checkpoints.reading import read_weights
+from regard.export.translation.families import TEXT_FAMILIES
 from regard.models.layers import Cache
 
 SOURCE = torch.arange(3, 303).remainder(120)[None, :200]
@@ -16,7 +16,9 @@ TARGET = torch.arange(150).remainder(100)[None]
 @pytest.fixture
 def model(checkpoints):
     config = transformers.AutoConfig.from_pretrained(checkpoints / "t5")
-    return load_t5(config, find_checkpoint(str(checkpoints / "t5")).weights())
+    return TEXT_FAMILIES["t5"].load(
+        config, read_weights([checkpoints / "t5/model.safetensors"]), None
+    )
 
 
 def logits_of(model):
@@ -31,10 +33,10 @@ def test_logits_match_transformers_beyond_the_farthest_position_bucket(model, ch
 
 
 def test_steps_over_a_cache_equal_decoding_the_whole_target(model):
-    config, length = model.config, SOURCE.shape[1]
+    config, length = model.config.decoder, SOURCE.shape[1]
     parts = model.memorize(model.encode(SOURCE, torch.arange(length))).transpose(1, 2)
-    memory = [Cache(*layer.chunk(2, 1)) for layer in parts.chunk(config.decoder_layers, 1)]
-    shape = 2, 1, config.heads, config.max_target_tokens, config.head_size
+    memory = [Cache(*layer.chunk(2, 1)) for layer in parts.chunk(config.layers, 1)]
+    shape = 2, 1, config.heads, config.max_tokens, config.head_size
     past, expected = [Cache(*torch.zeros(shape)) for _ in memory], logits_of(model)
     for n in range(5):
         logits, past = model.step(

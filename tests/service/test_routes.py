@@ -2,11 +2,13 @@ import base64
 import json
 from dataclasses import asdict
 
+import httpx
 import numpy as np
 import pytest
 
-from benchmarks.load import send_all
+from benchmarks.load import send_all, serving
 from benchmarks.random_models import random_sentences
+from regard.export import export_bundle
 
 TEXT = "Good morning. You read the book!\n\n- The train"
 
@@ -46,18 +48,49 @@ def test_every_form_of_a_text_gets_the_same_answer(client, translator):
     assert "\n\n- " in expected
     plain = {"Content-Type": "text/plain; charset=utf-8"}
     for form in [
-        {"json": fields | {"alternatives": 0, "api_key": None}},
+        {"json": fields | {"alternatives": 0, "api_key": None, "format": None}},
         {"data": fields | {"beam_size": ""}},
         {"params": fields},
         {"files": {name: (None, value) for name, value in fields.items()}},
         {"content": json.dumps(fields)},
-        {"content": TEXT.encode("utf-8-sig"), "headers": plain, "params": {"target": "DE-at"}},
+        {
+            "content": TEXT.encode("utf-8-sig"),
+            "headers": plain,
+            "params": {"target": "DE-at", "source": "en"},
+        },
     ]:
-        assert client.post("/translate", **form).json() == {"translatedText": expected}
+        assert client.post("/translate", **form).json()["translatedText"] == expected
     listed = client.post("/translate", json=fields | {"q": [TEXT, "", " 12 "]})
-    assert listed.json() == {"translatedText": [expected, "", " 12 "]}
+    assert listed.json()["translatedText"] == [expected, "", " 12 "]
     hub = {"inputs": TEXT, "parameters": {"src_lang": "en", "tgt_lang": "de"}}
     assert client.post("/translate", json=hub).json() == [{"translation_text": expected}]
+
+
+def test_a_stream_has_an_event_a_sentence_that_join_to_the_whole(client):
+    fields = {"q": f" {TEXT}\u2028" * 30, "target": "de"}
+    response = client.post("/translate", json=fields | {"stream": True})
+    assert response.headers["Content-Type"].startswith("text/event-stream")
+    events = [json.loads(line.removeprefix("data: ")) for line in response.iter_lines() if line]
+    whole = client.post("/translate", json=fields).json()
+    assert len(events) == 90
+    assert "".join(each["translatedText"] for each in events) == whole["translatedText"]
+    assert events[0]["detectedLanguage"] == whole["detectedLanguage"]
+
+
+def test_a_list_gets_a_list_in_each_field(client):
+    fields = {"q": ["Good morning to you.", ""], "target": "de", "alternatives": 2}
+    found = client.post("/translate", json=fields).json()
+    assert [each["language"] for each in found["detectedLanguage"]] == ["en", "en"]
+    assert found["alternatives"][1] == []
+    assert "detectedLanguage" not in client.post("/translate?source=en", json=fields).json()
+
+
+def test_the_texts_language_picks_among_models(bundles, checkpoints, command, tmp_path):
+    export_bundle(checkpoints / "t5", tmp_path / "french", precisions=[], pair="fr:de:")
+    with serving([*command, "serve", bundles / "t5", tmp_path / "french"]) as server:
+        for text, model in {"Nous allons au marché demain.": "french", "Hi": "t5"}.items():
+            response = httpx.post(f"{server.url}/translate", data={"q": text, "target": "de"})
+            assert response.headers["Regard-Model"].startswith(model)
 
 
 @pytest.mark.parametrize(
@@ -75,10 +108,17 @@ def test_every_form_of_a_text_gets_the_same_answer(client, translator):
         ("/translate", {"json": ["a"]}, 400, "JSON object"),
         ("/translate", {"json": {"q": "a"}}, 400, "target"),
         ("/translate", {"json": {"q": 1, "target": "de"}}, 400, "q"),
-        ("/translate?q=a&target=ja", {}, 400, "en to de, en to fr"),
+        ("/translate?q=a&target=ja", {}, 400, "en to de; en to fr"),
         ("/translate?q=%FF&target=de", {}, 400, "UTF-8"),
         ("/translate?q=a&target=de&beam_size=9", {}, 400, "1 to 8"),
-        ("/translate?q=a&target=de&stream=true", {}, 400, "not supported"),
+        ("/translate?q=a&q=b&target=de&stream=true", {}, 400, "not a list"),
+        ("/translate?q=a&target=ja&stream=true", {}, 400, "not served"),
+        ("/translate?q=a&target=de&alternatives=8", {}, 400, "0 to 7"),
+        ("/translate?q=a&target=de&glossary=[", {}, 400, "glossary"),
+        ("/translate?q=a&target=de", {"json": {"glossary": {" ": "a"}}}, 400, "empty term"),
+        ("/translate?q=a&target=de&format=pdf", {}, 400, "format"),
+        ("/translate?target=fr&q=Das ist ein sehr kleines Haus.", {}, 400, "German"),
+        ("/detect", {}, 400, "q"),
         ("/translate?target=de", {"json": {"q": "a" * 1_000_001}}, 413, "1000000 characters"),
         ("/translate?target=de&format=raw", {"json": {"q": "z" * 300}}, 413, "limit of 256"),
         ("/attention/text?q=a&target=de&layer=2", {}, 400, "0 to 1"),
@@ -143,7 +183,7 @@ def test_the_server_describes_itself(client):
     english = {"code": "en", "name": "English", "targets": ["de", "fr"]}
     assert client.get("/languages").json()[0] == english
     assert client.get("/healthz").status_code == 200
-    assert len(client.get("/openapi.json").json()["paths"]) == 9
+    assert len(client.get("/openapi.json").json()["paths"]) == 10
 
 
 def test_answers_are_the_same_alone_and_among_32_clients(server, photo):

@@ -97,7 +97,7 @@ class Int8Lowering(Lowering):
         values: Value,
         heads: int,
         scale: float,
-        bias: Value,
+        bias: Value | None,
         positions: Value,
     ) -> list[Value]:
         inputs = query, key, value, keys, values

@@ -123,6 +123,8 @@ class Lowering(Builder):
 
     def pad(self, x: Value, pad: Sequence[int], **_: Any) -> Value:
         """Zeros around the last dimensions, listed from the last one back as in PyTorch."""
+        if not any(pad):
+            return x
         axes = self.literal([-1 - index for index in range(len(pad) // 2)])
         return self.op("Pad", x, self.literal([*pad[::2], *pad[1::2]]), None, axes)
 
@@ -140,6 +142,9 @@ class Lowering(Builder):
 
     def relu(self, x: Value, **_: Any) -> Value:
         return self.op("Relu", x)
+
+    def silu(self, x: Value, **_: Any) -> Value:
+        return self.mul(x, self.op("Sigmoid", x))
 
     def gelu(self, x: Value, approximate: str = "none") -> Value:
         return self.op("Gelu", x, approximate=approximate)
@@ -185,7 +190,7 @@ class Lowering(Builder):
         values: Value,
         heads: int,
         scale: float,
-        bias: Value,
+        bias: Value | None,
         positions: Value,
     ) -> list[Value]:
         keys, values = (

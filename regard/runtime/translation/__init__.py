@@ -1,1 +1,1 @@
-"""Text in, translations and alignments out."""
+"""Texts in, translations out: from sentences to prompts, drafts and finished text."""

@@ -1,20 +1,22 @@
 """Turns attention between tokens into attention between words."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
 
 from regard.errors import InputError
 from regard.runtime.runner import Arrays
-from regard.runtime.translation.sentences import Span
+from regard.runtime.text.holds import GAP
+from regard.runtime.text.traced import Span, Traced
+from regard.runtime.translation.tokenizer import IN_WORD
 
 Kind = Literal["cross", "encoder", "decoder"]
 
-_WORD_OR_MARK = re.compile(r"\w[\w\u0300-\u036f]*(?:['\u2019-]\w+)*|\S")
+_WORD_OR_MARK = regex.compile(rf"{IN_WORD}++(?:['\u2019-]{IN_WORD}++)*+|(?=\S)\X", regex.V1)
 
 
 @dataclass(frozen=True)
@@ -36,20 +38,28 @@ class SentenceAttention:
 
 @dataclass(frozen=True)
 class Side:
-    """A sentence's words, and the tokens that each is made of: [words, tokens]."""
+    """A view's words, and the tokens that each is made of: [words, tokens]."""
 
-    words: list[Word]
+    view: Traced
+    words: list[Span]
     tokens: NDArray[np.float32]
 
     @classmethod
-    def of(cls, sentence: str, offset: int, token_spans: Sequence[Span]) -> "Side":
-        found = list(_WORD_OR_MARK.finditer(sentence))
-        words, tokens = (
-            np.array(spans).reshape(-1, 2) for spans in ([m.span() for m in found], token_spans)
-        )
-        overlap = (words[:, :1] < tokens[:, 1]) & (tokens[:, 0] < words[:, 1:])
-        entries = [Word(m.group(), offset + m.start(), offset + m.end()) for m in found]
-        return cls(entries, overlap.astype(np.float32))
+    def of(cls, view: Traced, token_spans: Sequence[Span]) -> "Side":
+        """The tokens' spans are in the text that the view came from."""
+        words = [found.span() for found in _WORD_OR_MARK.finditer(view.text)]
+        origins = np.array([view.origin(word) for word in words]).reshape(-1, 2)
+        tokens = np.array(token_spans).reshape(-1, 2)
+        overlap = (origins[:, :1] < tokens[:, 1]) & (tokens[:, 0] < origins[:, 1:])
+        return cls(view, words, overlap.astype(np.float32))
+
+    @property
+    def origins(self) -> list[Span]:
+        return [self.view.origin(word) for word in self.words]
+
+    @property
+    def texts(self) -> list[str]:
+        return [self.view.text[start:end].casefold() for start, end in self.words]
 
 
 @dataclass(frozen=True)
@@ -69,24 +79,26 @@ class Selection:
         return weights
 
 
-def align(
-    source: Side, target: Side, weights: NDArray[Any], cross: NDArray[Any], kind: Kind
-) -> SentenceAttention:
-    """`weights` is the attention to show, and `cross` the mean that alignments come from."""
+def between_words(source: Side, target: Side, weights: NDArray[Any], kind: Kind) -> NDArray[Any]:
+    """Rows sum to 1 again once the prefix and the markers are left out."""
     # The decoder reads the start token first, so the position that chose a token lies one
     # before the position that reads it.
-    between_words = _between_words(target, cross[:-1], source)
-    if kind == "encoder":
-        shown = _between_words(source, weights, source)
-    elif kind == "decoder":
-        shown = _between_words(target, weights[1:, 1:], target)
-    else:
-        shown = _between_words(target, weights[:-1], source)
-    alignment = [(int(row.argmax()), index) for index, row in enumerate(between_words) if row.any()]
-    return SentenceAttention(source.words, target.words, shown.round(5).tolist(), alignment)
-
-
-def _between_words(rows: Side, weights: NDArray[Any], columns: Side) -> NDArray[np.float64]:
-    """Rows sum to 1 again once the prefix and the markers are left out."""
+    rows, weights, columns = {
+        "encoder": (source, weights, source),
+        "decoder": (target, weights[1:, 1:], target),
+        "cross": (target, weights[:-1], source),
+    }[kind]
     summed = (rows.tokens @ weights @ columns.tokens.T).astype(np.float64)
     return np.asarray(summed / summed.sum(1, keepdims=True).clip(min=np.finfo(np.float32).tiny))
+
+
+def link(source: Side, target: Side, cross: NDArray[Any]) -> NDArray[Any]:
+    """How surely each target word translates each source word: [target words, source words]."""
+    links = between_words(source, target, cross, "cross")
+    theirs, ours = np.array(source.texts, str), np.array(target.texts, str)
+    # A copied name or number needs no guessing, and a mark does not translate a word.
+    copied = (ours[:, None] == theirs) & (np.char.str_len(theirs) > 2)
+    worded = [[each[0].isalnum() or each[0] == GAP for each in side] for side in (ours, theirs)]
+    unlike = np.array(worded[0], bool)[:, None] != np.array(worded[1], bool)
+    links = links * np.where(unlike, 0.25, 1) * np.where(copied, 4, 1)
+    return np.asarray(links / links.sum(1, keepdims=True).clip(min=np.finfo(np.float32).tiny))

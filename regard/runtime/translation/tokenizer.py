@@ -1,69 +1,110 @@
-"""From texts to sentences of tokens that fit the model, and back."""
+"""From text to a model's tokens and back, and what its vocabulary can spell."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+import functools
+import string
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
 
+import regex
 import tokenizers
 
-from regard.errors import LimitError
-from regard.manifest import LanguagePair
-from regard.runtime.translation.sentences import Span, divide, find_sentences
+from regard.runtime.text.holds import GAP, UNKNOWN, Found
+from regard.runtime.text.traced import Edit, Span
 
-
-@dataclass(frozen=True)
-class Sentence:
-    span: Span
-    tokens: list[int]
-    """With the task's prefix and the end marker."""
+_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+IN_WORD = rf"[[\p{{L}}\p{{N}}\p{{M}}\xad\u200c\u200d]--[{_UNSPACED}]]"
+_UNIT = rf"{IN_WORD}++| {{2,}}|(?! )\X"
+_ANY_UNIT = regex.compile(_UNIT, regex.V1)
+# Where a vocabulary spells any ASCII word, only the rest is in doubt.
+_DOUBTFUL = regex.compile(rf"[a-zA-Z0-9]++(?!{IN_WORD})(*SKIP)(*FAIL)|{_UNIT}", regex.V1)
+_NOT_LATIN = regex.compile(r"(?V1)[\p{L}--[\p{Latin}\p{Common}]]")
+# Tokenizers rewrite these without a trace: ² to 2, and ™ to TM.
+_SYMBOL = regex.compile(r"[\p{S}\p{No}\p{Nl}\p{Cc}\p{Co}\p{Cn}]")
+_INVISIBLE = regex.compile(r"[\xad\u200b\u2060\ufeff]")
+_ACCENTS = regex.compile(r"\p{Mn}")
+_PLAIN = {
+    **dict.fromkeys(map(ord, "\u2018\u2019\u201a\u2032\u02bc"), "'"),
+    **dict.fromkeys(map(ord, "“”„«»\u2033"), '"'),
+    **dict.fromkeys(map(ord, "\u2010\u2011\u2012\u2013\u2014\u2015\u2212"), "-"),
+    ord("…"): "...",
+    ord("œ"): "oe",
+    ord("æ"): "ae",
+    ord("ß"): "ss",
+}
 
 
 class Tokenizer:
-    def __init__(self, definition: str, max_tokens: int) -> None:
+    def __init__(self, definition: str, language_tokens: Mapping[str, int] | None = None) -> None:
+        self._starts = {code: [token] for code, token in (language_tokens or {}).items()}
         self._tokenizer = tokenizers.Tokenizer.from_str(definition)
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
-        self._max_tokens = max_tokens
+        added = self._tokenizer.get_added_tokens_decoder()
+        self._markers = {id: token.content for id, token in added.items() if token.special}
+        # No vocabulary has this character of a private plane, though bytes can spell it.
+        self._unknown = set(self._bare("\U0010fffd")) & self._markers.keys()
+        self._any_marker = regex.compile("|".join(map(regex.escape, self._markers.values())))
+        self.readable = functools.lru_cache(maxsize=4096)(self._readable)
+        spells_ascii = self.spells(string.ascii_letters + string.digits)
+        self._units = _DOUBTFUL if spells_ascii else _ANY_UNIT
 
-    def encode(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(text).ids)
+    def encode(self, text: str, language: str) -> list[int]:
+        """With the markers that the model expects around a sentence in this language."""
+        return [*self._starts.get(language, ()), *self._tokenizer.encode(text).ids]
 
-    def decode(self, tokens: Sequence[int]) -> str:
-        return str(self._tokenizer.decode(tokens))
+    def decode(self, tokens: Sequence[int], mark_unknown: bool = False) -> str:
+        if not mark_unknown or self._unknown.isdisjoint(tokens):
+            return str(self._tokenizer.decode(tokens))
+        kept = [each for each in tokens if each in self._unknown or each not in self._markers]
+        text = self._tokenizer.decode(kept, skip_special_tokens=False)
+        return str(text.replace(self._markers[min(self._unknown)], UNKNOWN))
 
-    def split(self, text: str, pair: LanguagePair) -> list[Sentence]:
-        """A text's sentences. One that is too long for the model is divided, never cut short."""
-        return list(self._fit(text, find_sentences(text, pair.source), pair.prefix))
+    def count(self, text: str) -> int:
+        """Its tokens in mid-sentence. An unknown one counts for many."""
+        return sum(len(text) + 1 if each in self._unknown else 1 for each in self._bare(f" {text}"))
 
-    def whole(self, text: str, pair: LanguagePair) -> list[Sentence]:
-        """The text as one sentence, whatever it holds."""
-        if not text.strip():
-            return []
-        if len(tokens := self.encode(pair.prefix + text)) > self._max_tokens:
-            raise LimitError(
-                f"The text has {len(tokens)} tokens, past the limit of {self._max_tokens} "
-                "for format raw."
-            )
-        return [Sentence((0, len(text)), tokens)]
+    def spells(self, text: str) -> bool:
+        tokens = self._bare(text)
+        if not tokens or not self._unknown.isdisjoint(tokens):
+            return False
+        return not _SYMBOL.search(text) or self.decode(tokens).strip().lower() == text.lower()
 
-    def source_spans(self, sentence: str, prefix: str) -> list[Span]:
-        """Each token's characters in the sentence; the prefix's tokens lie before its start."""
-        offsets = self._tokenizer.encode(prefix + sentence).offsets
-        return [(start - len(prefix), end - len(prefix)) for start, end in offsets]
+    def find_markers(self, view: str) -> Iterator[Found]:
+        """The model's own markers, which it would obey."""
+        return (Found(each.span(), "word") for each in self._any_marker.finditer(view) if each[0])
 
-    def target_spans(self, tokens: Sequence[int]) -> list[Span]:
+    def find_unreadable(self, view: str, latin_only: bool) -> Iterator[Found]:
+        for unit in self._units.finditer(view):
+            foreign = latin_only and _NOT_LATIN.match(unit[0])
+            if unit[0][0] != GAP and (foreign or self.readable(unit[0]) is None):
+                yield Found(unit.span(), "word" if unit[0][0].isalnum() else "symbol")
+
+    def simplify(self, view: str) -> Iterator[Edit]:
+        """Edits to the forms that the model can read."""
+        for unit in self._units.finditer(view):
+            if (form := self.readable(unit[0])) not in (None, unit[0]):
+                yield Edit(*unit.span(), form or "")
+
+    def source_spans(self, text: str, language: str) -> list[Span]:
+        """The characters of each token that `encode` gives."""
+        return [*[(0, 0)] * (language in self._starts), *self._tokenizer.encode(text).offsets]
+
+    def target_spans(self, tokens: Sequence[int], mark_unknown: bool) -> list[Span]:
         """Each token's characters in the decoded text."""
-        ends = [len(self.decode(tokens[:count])) for count in range(1, len(tokens) + 1)]
+        ends = [len(self.decode(tokens[: n + 1], mark_unknown)) for n in range(len(tokens))]
         return list(zip([0, *ends], ends, strict=False))
 
-    def _fit(self, text: str, spans: Iterable[Span], prefix: str) -> Iterator[Sentence]:
-        for start, end in spans:
-            tokens = self.encode(prefix + text[start:end])
-            if len(tokens) <= self._max_tokens:
-                yield Sentence((start, end), tokens)
-            elif end - start == 1:
-                raise LimitError(
-                    f"The model's prefix is past its limit of {self._max_tokens} tokens."
-                )
-            else:
-                parts = 2 * len(tokens) // self._max_tokens
-                yield from self._fit(text, divide(text, (start, end), parts), prefix)
+    def _bare(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
+
+    def _readable(self, unit: str) -> str | None:
+        """A word or a mark as the model can read it, or None if it must be held."""
+        if unit.isspace():
+            return " "
+        if not (clean := unicodedata.normalize("NFC", _INVISIBLE.sub("", unit))):
+            return ""
+        forms = [clean]
+        if not clean[0].isupper():  # a name keeps its spelling; a common word may lose its accents
+            plain = clean.translate(_PLAIN)
+            forms += [plain, _ACCENTS.sub("", unicodedata.normalize("NFD", plain))]
+        return next(filter(self.spells, forms if clean.isalpha() else forms[:2]), None)

@@ -1,8 +1,9 @@
 """The classifier that HTTP, the command line and Python all call."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -21,6 +22,7 @@ Method = Literal["rollout", "class"]
 METHODS: dict[str, Method] = {"vit": "rollout", "swin": "class"}
 # Up to this many cost the event loop less than handing them to a thread would.
 INLINE_PREDICTIONS = 100
+FILES_AT_ONCE = 64
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,14 @@ class Classifier(Model):
         """
         return wait_for(self.classify_batch_async(pictures, top_k))
 
+    def classify_files(
+        self, files: Sequence[Path], top_k: int = 5
+    ) -> Iterator[tuple[Path, list[Prediction] | InputError]]:
+        """Each file with its answer or its error, in order. Only a few are in memory at once."""
+        for start in range(0, len(files), FILES_AT_ONCE):
+            batch = files[start : start + FILES_AT_ONCE]
+            yield from zip(batch, self.classify_batch(list(map(_read, batch)), top_k), strict=True)
+
     def attention(self, picture: bytes, label: int | str | None = None) -> AttentionMap:
         """Where the model looked: rollout for ViT, and the evidence for `label` for Swin."""
         return wait_for(self.attention_async(picture, label))
@@ -105,9 +115,9 @@ class Classifier(Model):
             errand = Errand(lambda engine: engine.explain(prepared))
             logits, outputs = await self._run([prepared, errand])
         [prediction] = self._top(logits, 1)
-        cells = _draw(method, outputs, prediction.index if index is None else index)
-        box = 0, 0, *prepared.upright_size
-        return AttentionMap(self.name, method, prediction, box, cells.round(4).tolist())
+        index = prediction.index if index is None else index
+        cells = _draw(method, outputs, index, self.manifest.config)
+        return AttentionMap(self.name, method, prediction, prepared.box, cells.round(4).tolist())
 
     def _make_engine(self, runner: Runner) -> PictureEngine:
         return PictureEngine(runner, self.spec.preprocessing)
@@ -140,9 +150,22 @@ class Classifier(Model):
         raise InputError(f"label must be a class's name, or an index below {len(labels)}.")
 
 
-def _draw(method: Method, outputs: Arrays, index: int) -> NDArray[np.float64]:
+def _read(file: Path) -> bytes | InputError:
+    try:
+        return file.read_bytes()
+    except OSError as error:
+        return InputError(f"The file cannot be read: {error.strerror}.")
+
+
+def _draw(
+    method: Method, outputs: Arrays, index: int, config: dict[str, Any]
+) -> NDArray[np.float64]:
     evidence = outputs["patch_logits"][0, :, :, index]
     if method == "class":
         return maps.scale_to_unit(evidence)
     layers = [value[0] for name, value in outputs.items() if name.startswith("mean_attention_")]
-    return maps.scale_to_unit(maps.rollout(layers).reshape(evidence.shape))
+    return maps.scale_to_unit(
+        maps.rollout(layers, config["leading_tokens"], config["head_tokens"]).reshape(
+            evidence.shape
+        )
+    )

@@ -2,23 +2,34 @@
 
 import contextlib
 import io
+import math
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import numpy as np
+import pi_heif
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, JpegImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin, UnidentifiedImageError
 
 from regard.errors import InputError, LimitError
 from regard.manifest import Preprocessing
+from regard.runtime.vision.colour import to_plain_mode, to_srgb
 from regard.settings import ModelSettings
 
-FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
+pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+
+Size = tuple[int, int]
+Box = tuple[float, float, float, float]
+
+FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
 # A large JPEG decodes scaled down, but to no less than this many times the model's size.
 # With less, a heavily compressed photo's score can move by more than 0.02.
 DRAFT_MARGIN = 4
 # Below this a full decode is quick anyway, and exact.
 DRAFT_FLOOR_PIXELS = 512
+# A very long picture, resized whole, would take many times the memory of its crop.
+MAX_CROPPED_AWAY = 32
+DAMAGED = "The picture is cut off or damaged."
 JPEG_SIGNATURE = b"\xff\xd8\xff"
 # By EXIF orientation. `ImageOps.exif_transpose` would also rewrite metadata that nothing reads.
 TURNS = {
@@ -31,61 +42,106 @@ TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 FIRST_SIDEWAYS_ORIENTATION = 5
+# Pillow scales a PNG's samples to 8 bits, but not the value that marks transparency.
+TRANSPARENCY_SCALES = {"L;2": 85, "L;4": 17, "RGB;16B": 1 / 256}
 
 
 @dataclass(frozen=True, eq=False)
 class Picture:
     pixels: NDArray[np.uint8]
     """[height, width, 3] at the model's size."""
-    upright_size: tuple[int, int]
-    """The width and height of the file's picture, as a person sees it."""
+    box: tuple[int, int, int, int]
+    """Left, top, right and bottom of the part that those show, in the upright picture."""
 
 
 def find_pictures(path: Path) -> list[Path]:
     """A file itself, or all that is named like a picture in a folder and below it."""
     if not path.is_dir():
         return [path]
-    # Formats that cannot be read are listed too: an error is better than a silent gap.
-    suffixes = {*Image.registered_extensions(), ".heic", ".heif"} - {".pdf", ".h5", ".hdf"}
-    files = sorted(file for file in path.rglob("[!.]*") if file.suffix.lower() in suffixes)
+    files = sorted(
+        file
+        for file in path.rglob("*")
+        if is_picture_name(file.name) and not is_hidden(file.relative_to(path)) and file.is_file()
+    )
     if not files:
         raise InputError(f"{path} holds no pictures.")
     return files
 
 
+def is_picture_name(name: str) -> bool:
+    """Formats that cannot be read count too: an error is better than a silent gap."""
+    suffix = PurePath(name).suffix.lower()
+    return suffix in Image.registered_extensions() and suffix not in (".pdf", ".h5", ".hdf")
+
+
+def is_hidden(path: PurePath) -> bool:
+    return any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
+
+
 def prepare(data: bytes, preprocessing: Preprocessing, limits: ModelSettings) -> Picture:
     image, upright_size = decode(data, preprocessing, limits)
     size = preprocessing.width, preprocessing.height
-    resized = image.resize(size, Image.Resampling[preprocessing.resample.upper()])
-    return Picture(np.asarray(resized), upright_size)
+    resample = Image.Resampling[preprocessing.resample.upper()]
+    resized, crop = resize_and_crop(upright_size, preprocessing)
+    if resized == size:
+        image = image.resize(size, resample)
+    elif math.prod(resized) <= MAX_CROPPED_AWAY * math.prod(size):
+        image = image.resize(resized, resample).crop(crop)
+    else:  # resizing only the part that stays rounds a little differently
+        image = image.resize(size, resample, _scaled(crop, resized, image.size))
+    left, top, right, bottom = map(round, _scaled(crop, resized, upright_size))
+    return Picture(np.asarray(to_srgb(image)), (left, top, right, bottom))
+
+
+def resize_and_crop(size: Size, preprocessing: Preprocessing) -> tuple[Size, Box]:
+    """The size that a picture is resized to, and the box in that which the model sees."""
+    if not (resizing := preprocessing.before_crop):
+        whole_size = preprocessing.width, preprocessing.height
+        return whole_size, (0, 0, *whole_size)
+    width, height = resizing.width, resizing.height
+    if resizing.keep_shape:
+        # Libraries truncate the longer side, but timm rounds it where the crop is not square.
+        whole = int if width == height else round
+        if width * size[1] >= height * size[0]:
+            height = whole(width * size[1] / size[0])
+        else:
+            width = whole(height * size[0] / size[1])
+    halve = round if resizing.round_margins else int
+    left, top = halve((width - preprocessing.width) / 2), halve((height - preprocessing.height) / 2)
+    return (width, height), (left, top, left + preprocessing.width, top + preprocessing.height)
 
 
 def decode(
     data: bytes, preprocessing: Preprocessing, limits: ModelSettings
 ) -> tuple[Image.Image, tuple[int, int]]:
-    """The upright RGB picture, and the size that it has when not scaled down."""
+    """The upright, opaque picture with its profile, and its size when not scaled down."""
     if not data:
         raise InputError("The picture is empty.")
     try:
         image = _open(data, limits)
         width, height = image.size
-        least = max(
-            DRAFT_MARGIN * max(preprocessing.width, preprocessing.height), DRAFT_FLOOR_PIXELS
-        )
+        wanted = preprocessing.before_crop or preprocessing
+        least = max(DRAFT_MARGIN * max(wanted.width, wanted.height), DRAFT_FLOOR_PIXELS)
         image.draft(None, (least, least))
         # Pillow turns a TIFF by itself: it reports the upright size, and loading drops the tag.
         image.load()
-        if (orientation := image.getexif().get(ExifTags.Base.Orientation)) in TURNS:
+        orientation = _orientation(image)
+        image = to_plain_mode(image, preprocessing.background)
+        if orientation in TURNS:
             image = image.transpose(TURNS[orientation])
             if orientation >= FIRST_SIDEWAYS_ORIENTATION:
                 width, height = height, width
-        return _to_rgb(image), (width, height)
+        return image, (width, height)
     except UnidentifiedImageError as error:
-        raise InputError(f"The file is not a picture in any of {', '.join(FORMATS)}.") from error
+        if any(accepts and accepts(data[:16]) for _, accepts in (Image.OPEN[x] for x in FORMATS)):
+            raise InputError(DAMAGED) from error
+        raise InputError(
+            "The file is not a picture in JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF or HEIC."
+        ) from error
     except (LimitError, MemoryError):
         raise
     except Exception as error:  # decoders report bad files with many kinds of exception
-        raise InputError("The picture is cut off or damaged.") from error
+        raise InputError(DAMAGED) from error
 
 
 def _open(data: bytes, limits: ModelSettings) -> Image.Image:
@@ -99,16 +155,27 @@ def _open(data: bytes, limits: ModelSettings) -> Image.Image:
         else:
             image = Image.open(io.BytesIO(data), formats=FORMATS)
         if image.width * image.height <= limit * 1_000_000:
-            return image
+            return _as_shown(image) if isinstance(image, PngImagePlugin.PngImageFile) else image
     raise LimitError(f"The picture is past the limit of {limit} megapixels.")
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I;16"):
-        # `convert` would clip 16-bit greys at 255 and not scale them.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-    if image.has_transparency_data:
-        overlay = image.convert("RGBA")
-        image = Image.new("RGB", image.size, "white")
-        image.paste(overlay, mask=overlay)
-    return image if image.mode == "RGB" else image.convert("RGB")
+def _as_shown(image: PngImagePlugin.PngImageFile) -> Image.Image:
+    if image.info.get("default_image"):  # a still for viewers that cannot play the animation
+        image.seek(1)
+    if "transparency" in image.info and (scale := TRANSPARENCY_SCALES.get(str(image.tile[0].args))):
+        clear = image.info["transparency"]
+        grey = isinstance(clear, int)
+        image.info["transparency"] = clear * scale if grey else tuple(int(x * scale) for x in clear)
+    return image
+
+
+def _orientation(image: Image.Image) -> int:
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # a viewer shows a picture whose metadata is damaged, and so do we
+        return 1
+
+
+def _scaled(box: Box, old: Size, new: Size) -> Box:
+    left, top, right, bottom = (edge * new[n % 2] / old[n % 2] for n, edge in enumerate(box))
+    return left, top, right, bottom

@@ -43,7 +43,7 @@ def _card(model: Model) -> ModelCard:
         precision=model.precision,
         source=manifest.source,
         revision=manifest.revision,
-        preprocessing=spec.preprocessing if isinstance(spec, Classification) else spec.pairs,
+        preprocessing=spec.preprocessing if isinstance(spec, Classification) else spec.directions,
         checked_against=manifest.checked_against,
         checks=manifest.checks,
     )

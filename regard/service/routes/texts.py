@@ -1,13 +1,29 @@
-"""/translate, /attention/text and /languages."""
+"""/translate, /attention/text, /detect and /languages."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from regard.errors import InputError, LimitError
+from regard.errors import LimitError
+from regard.runtime.text.detection import Detection, choose_source, detect
+from regard.runtime.text.document import Document, Format
+from regard.runtime.text.languages import is_auto
 from regard.runtime.translation.alignment import Kind, Selection
+from regard.runtime.translation.job import Translated
 from regard.runtime.translation.translator import Translator
 from regard.service.bodies import MAX_TEXTS, read_texts
 from regard.service.context import answer, context_of
-from regard.service.schemas import Aligned, Language, TextFields, Translated, body_examples
+from regard.service.events import answer_events
+from regard.service.schemas import (
+    Aligned,
+    DetectFields,
+    Language,
+    TextFields,
+    TranslateAnswer,
+    body_examples,
+)
 
 router = APIRouter(tags=["texts"])
 
@@ -21,23 +37,21 @@ _TEXT = body_examples(
 )
 
 
-@router.post("/translate", response_model=Translated, openapi_extra=_TEXT)
+@router.post("/translate", response_model=TranslateAnswer, openapi_extra=_TEXT)
 async def translate(request: Request) -> Response:
     """Translate `q`, a text or a list of texts, from `source` to `target`.
 
-    Other fields are `format` (text or raw), `beam_size` and `model`.
-    Any of them may be in the query string.
+    Other fields are `format` (text, html or raw), `alternatives`, `beam_size`, `glossary`,
+    `stream` and `model`. Any of them may be in the query string.
     """
     body = await read_texts(request)
-    fields, texts, translator = _understand(request, body.fields)
-    results = await translator.translate_batch_async(
-        texts, fields.target, fields.source, beam_size=fields.beam_size, format=fields.format
-    )
+    fields, translator = await _understand(request, body.fields)
+    if fields.stream:
+        return await answer_events(_events(translator, fields), translator)
+    results = await translator.translate_async(fields.texts, fields.options)
     if "q" not in body.fields:  # Hugging Face's form
-        return answer([{"translation_text": text} for text in results], translator)
-    return answer(
-        Translated(text=results if isinstance(fields.q, list) else results[0]), translator
-    )
+        return answer([{"translation_text": each.text} for each in results], translator)
+    return answer(_libre(results, fields), translator)
 
 
 @router.post("/attention/text", response_model=Aligned, openapi_extra=_TEXT)
@@ -45,42 +59,79 @@ async def attention_text(
     request: Request, kind: Kind = "cross", layer: int | None = None, head: int | None = None
 ) -> Response:
     """Translate one text, and show the attention between its words."""
-    fields, _, translator = _understand(request, (await read_texts(request)).fields)
-    if isinstance(fields.q, list):
-        raise InputError("q must be one text, not a list.")
-    result = await translator.attention_async(
-        fields.q,
-        fields.target,
-        fields.source,
-        beam_size=fields.beam_size,
-        format=fields.format,
-        selection=Selection(kind, layer, head),
-    )
-    return answer(Aligned(text=result.translated_text, sentences=result.sentences), translator)
+    fields, translator = await _understand(request, (await read_texts(request)).fields)
+    texts, selection = [fields.only_text("Attention")], Selection(kind, layer, head)
+    results = await translator.translate_async(texts, fields.options, selection)
+    return answer(_libre(results, fields) | {"sentences": results[0].sentences}, translator)
+
+
+@router.post(
+    "/detect",
+    response_model=list[Detection],
+    openapi_extra=body_examples({"application/json": {"q": "Guten Morgen, wie geht es dir?"}}),
+)
+async def detect_language(request: Request) -> Response:
+    """The language of `q`. Where the text is too short to tell, a served one is preferred."""
+    text = DetectFields.model_validate((await read_texts(request)).fields).q
+    _check_size(request, [text])
+    served = context_of(request).registry.source_languages()
+    return answer([detect(await _wording(text, "text"), served)])
 
 
 @router.get("/languages", response_model=list[Language])
 async def languages(request: Request) -> Response:
     """Every language that a model reads or writes, with those that it translates into."""
-    models = context_of(request).registry.models()
-    specs = [model.spec for model in models if isinstance(model, Translator)]
+    specs = [each.spec for each in context_of(request).registry.translators()]
     names = {code: name for spec in specs for code, name in spec.language_names.items()}
-    pairs = sorted({(pair.source, pair.target) for spec in specs for pair in spec.pairs})
+    targets: dict[str, set[str]] = {code: set() for code in names}
+    for direction in (each for spec in specs for each in spec.directions):
+        for code in direction.sources:
+            targets[code].update(direction.targets)
     return answer(
-        [
-            Language(code=code, name=name, targets=[to for start, to in pairs if start == code])
-            for code, name in names.items()
-        ]
+        [Language(code=code, name=names[code], targets=sorted(to)) for code, to in targets.items()]
     )
 
 
-def _understand(
-    request: Request, given: dict[str, object]
-) -> tuple[TextFields, list[str], Translator]:
-    context, fields = context_of(request), TextFields.model_validate(given)
-    texts = fields.q if isinstance(fields.q, list) else [fields.q]
+async def _understand(request: Request, given: dict[str, object]) -> tuple[TextFields, Translator]:
+    registry, fields = context_of(request).registry, TextFields.model_validate(given)
+    _check_size(request, fields.texts)
+    able = registry.able_translators(fields.model, fields.source, fields.target)
+    if is_auto(fields.source) and len(able) > 1:  # the text's language then picks the model
+        served = tuple(code for sources in able.values() for code in sources)
+        found = choose_source(await _wording("\n".join(fields.texts), fields.format), served)
+        able = {each: sources for each, sources in able.items() if found.language in sources}
+    return fields, registry.first(list(able))
+
+
+def _check_size(request: Request, texts: list[str]) -> None:
     if len(texts) > MAX_TEXTS:
         raise LimitError(f"The request is past the limit of {MAX_TEXTS} texts.")
-    if sum(map(len, texts)) > (limit := context.settings.max_characters):
+    if sum(map(len, texts)) > (limit := context_of(request).settings.max_characters):
         raise LimitError(f"The text is past the limit of {limit} characters.")
-    return fields, texts, context.registry.translator(fields.model, fields.source, fields.target)
+
+
+async def _wording(text: str, format: Format) -> str:
+    """The text without its markup and addresses, which look like English."""
+    return (await asyncio.to_thread(Document, text, format)).view.text
+
+
+async def _events(translator: Translator, fields: TextFields) -> AsyncIterator[dict[str, Any]]:
+    async for sentence in translator.stream_async(fields.only_text("A stream"), fields.options):
+        yield _libre([sentence], fields)
+
+
+def _libre(results: list[Translated], fields: TextFields) -> dict[str, Any]:
+    """LibreTranslate's answer: where `q` was a list, so is each field."""
+    listed = isinstance(fields.q, list)
+    columns: dict[str, list[Any]] = {"translatedText": [each.text for each in results]}
+    if any(each.detected for each in results):
+        columns["detectedLanguage"] = [each.detected for each in results]
+    if fields.alternatives:
+        columns["alternatives"] = [each.alternatives for each in results]
+    warnings = [
+        f"q[{index}]: " * listed + warning
+        for index, each in enumerate(results)
+        for warning in each.warnings
+    ]
+    content = {name: column if listed else column[0] for name, column in columns.items()}
+    return content | {"warnings": warnings} if warnings else content

@@ -1,0 +1,44 @@
+"""Makes flags from the classes that declare and check the options."""
+
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+import click
+from pydantic import BaseModel
+from pydantic_settings import BaseSettings
+
+Command = TypeVar("Command", bound=Callable[..., None])
+
+
+def flags_from(options: type[BaseModel]) -> Callable[[Command], Command]:
+    """A flag for each described field. The class itself reads and checks the values."""
+
+    def decorate(command: Command) -> Command:
+        for name, field in reversed(options.model_fields.items()):
+            if not (description := field.description):
+                continue
+            if issubclass(options, BaseSettings):
+                default = "" if field.default is None else f"default: {field.default}; "
+                description += f" [{default}REGARD_{name.upper()}]"
+            flag, details = _shape(f"--{name.replace('_', '-')}", field.annotation)
+            command = click.option(flag, name, help=description, **details)(command)
+        return command
+
+    return decorate
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """Leave out the flags that were not passed, so that a file or the environment can set them."""
+    return {name: value for name, value in options.items() if value not in (None, ())}
+
+
+def _shape(flag: str, annotation: Any) -> tuple[str, dict[str, Any]]:
+    arguments = get_args(annotation)
+    if len(arguments) == 2 and arguments[1] is type(None):
+        annotation = arguments[0]
+    if annotation is bool:
+        return f"{flag}/--no-{flag[2:]}", {"default": None}
+    if get_origin(annotation) is Literal:
+        return flag, {"metavar": "|".join(get_args(annotation))}
+    repeats = any(get_origin(each) is list for each in (annotation, *get_args(annotation)))
+    return flag, {"metavar": "VALUE" + "..." * repeats, "multiple": repeats}

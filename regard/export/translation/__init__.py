@@ -1,0 +1,1 @@
+"""Exports encoder-decoders, with their tokenizers, languages and generation settings."""

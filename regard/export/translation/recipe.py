@@ -1,0 +1,120 @@
+"""The recipe for a translator."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from regard.errors import ExportError
+from regard.export import probes, rewrites
+from regard.export.graphs.lowering import Hints
+from regard.export.recipe import Recipe, in_batches
+from regard.export.translation.graphs import translation_traces
+from regard.export.translation.source import Example, TranslatorSource
+from regard.export.translation.spellings import find_spellings
+from regard.manifest import SPELLINGS_FILE, TARGET_TOKENIZER_FILE, TOKENIZER_FILE, Translation
+from regard.runtime.decoding.engine import SHORTEST_PADDED_SOURCE, SentenceEngine
+from regard.runtime.runner import Arrays
+from regard.runtime.text.languages import LanguagePair
+from regard.runtime.translation.tokenizer import Tokenizer
+
+REDUCED_LIMIT = 0.05
+CHECKED_STEPS = 48
+GOLDEN_STEPS = 6
+
+
+def translation_recipe(source: TranslatorSource, samples: Path | None) -> Recipe:
+    model, languages = source.model, source.languages
+    _check_sizes(source)
+    files = {TOKENIZER_FILE: source.tokenizer.to_str()}
+    reader = writer = Tokenizer(files[TOKENIZER_FILE], languages.tokens)
+    if source.target_tokenizer:
+        files[TARGET_TOKENIZER_FILE] = source.target_tokenizer.to_str()
+        writer = Tokenizer(files[TARGET_TOKENIZER_FILE])
+    targets = dict.fromkeys(code for each in languages.directions for code in each.targets)
+    if spellings := find_spellings(writer, targets):
+        files[SPELLINGS_FILE] = json.dumps(spellings, ensure_ascii=False)
+
+    examples = partial(_examples, source, reader, writer)
+    checked = examples(probes.sample_sentences(samples) if samples else probes.SENTENCES)
+    golden = _case(examples(probes.SENTENCES[:2]), GOLDEN_STEPS)
+    rewrites.prepare_translator(model, source.generation)
+    config = model.config
+    spec = Translation(
+        directions=languages.directions,
+        language_names=languages.names,
+        language_tokens=languages.tokens,
+        generation=source.generation,
+        max_source_tokens=config.encoder.max_tokens,
+        max_target_tokens=config.decoder.max_tokens,
+        vocabulary_size=config.decoder.vocabulary_size,
+        decoder_layers=config.decoder.layers,
+        heads=config.decoder.heads,
+        head_size=config.decoder.head_size,
+    )
+    return Recipe(
+        architecture=source.architecture,
+        config=asdict(config),
+        spec=spec,
+        traces=translation_traces(model, source.generation),
+        hints=Hints(),
+        files={name: text.encode() for name, text in files.items()},
+        make_engine=partial(SentenceEngine, spec=spec),
+        oracle=source.oracle_name,
+        cases=[_case(batch, CHECKED_STEPS) for batch in in_batches(checked)],
+        golden=golden,
+        reduced_limit=REDUCED_LIMIT,
+    )
+
+
+def _check_sizes(source: TranslatorSource) -> None:
+    config = source.model.config
+    if config.encoder.max_tokens < SHORTEST_PADDED_SOURCE:
+        raise ExportError(f"The model must have at least {SHORTEST_PADDED_SOURCE} positions.")
+    stacks = config.encoder, config.decoder
+    for tokenizer, stack in zip((source.tokenizer, source.target_tokenizer), stacks, strict=True):
+        # Markers may lie past the embeddings, since no text ever gives them to the model.
+        size = (tokenizer or source.tokenizer).get_vocab_size(with_added_tokens=False)
+        if size > stack.vocabulary_size + 1:
+            raise ExportError(
+                f"The tokenizer has {size} tokens and the model {stack.vocabulary_size}; "
+                "give the one that it was trained with."
+            )
+
+
+def _examples(
+    source: TranslatorSource, reader: Tokenizer, writer: Tokenizer, sentences: Sequence[str]
+) -> list[Example]:
+    """The oracle's translations, into each language in turn. Its tokenizer must agree with ours."""
+    config, directions, examples = source.model.config, source.languages.directions, []
+    for n, sentence in enumerate(sorted(sentences, key=len)):
+        direction = directions[n % len(directions)]
+        sources, targets = direction.sources, direction.targets
+        from_ = "en" if "en" in sources else sources[n % len(sources)]
+        pair = LanguagePair(from_, targets[-n % len(targets)], direction.prefix)
+        text = pair.prefix + sentence
+        while len(tokens := reader.encode(text, pair.source)) > config.encoder.max_tokens:
+            text = text[: len(text) // 2].rstrip()
+        example = source.oracle(text, pair, min(CHECKED_STEPS, config.decoder.max_tokens - 1))
+        decoded = writer.decode(example.target[1:]).strip()
+        if tokens != example.source or decoded != (example.decoded or decoded).strip():
+            raise ExportError(f"The exported tokenizer differs from transformers' on {text!r}.")
+        examples.append(example)
+    return examples
+
+
+def _case(examples: Sequence[Example], steps: int) -> Arrays:
+    """A batch, as far as all of its translations go."""
+    steps = min(steps, *(len(each.logits) for each in examples))
+    longest = max(len(each.source) for each in examples)
+    return {
+        "sources": np.array(
+            [each.source + [0] * (longest - len(each.source)) for each in examples]
+        ),
+        "source_lengths": np.array([len(each.source) for each in examples]),
+        "targets": np.array([each.target[:steps] for each in examples]),
+        "logits": np.stack([each.logits[:steps] for each in examples]),
+    }

@@ -1,0 +1,1 @@
+"""Exports ViT, DeiT and Swin, whichever library saved them."""

@@ -1,0 +1,1 @@
+"""Tokens in, tokens out: greedy and beam search over a continuously batched decoder."""

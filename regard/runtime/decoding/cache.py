@@ -1,0 +1,55 @@
+"""The decoder's keys and values, which stay on the device and are updated in place."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regard.manifest import Translation
+from regard.runtime.buffers import Buffer
+from regard.runtime.decoding.scheduler import Move
+from regard.runtime.runner import Runner, State
+
+
+class KeyValueCache:
+    """One buffer of [layers * 2, rows, heads, capacity, head size].
+
+    A decoder step sees the first rows of each layer's part. Graphs that write to any row see a
+    table of lines, a line being one head's key or value for one token.
+    """
+
+    def __init__(self, runner: Runner, spec: Translation, rows: int, capacity: int) -> None:
+        self._runner, self._layers = runner, spec.decoder_layers
+        self._row_shape = spec.heads, capacity, spec.head_size
+        self._row_lines = spec.heads * capacity
+        part_starts = np.arange(2 * self._layers) * rows * self._row_lines
+        self._part_size = rows * math.prod(self._row_shape)
+        self._buffer = Buffer(runner.device, runner.float_type, len(part_starts) * self._part_size)
+        self.table = self._buffer.view((len(part_starts) * rows * self._row_lines, spec.head_size))
+        self.line_offsets = (part_starts[:, None] + np.arange(spec.heads) * capacity).reshape(-1, 1)
+        """From a token's first line to its line for each layer's keys and values, by head."""
+
+    def first_lines(self, rows: Sequence[int], length: int) -> NDArray[np.int64]:
+        """The first line of each of these rows' first tokens: [rows, length]."""
+        return np.asarray(np.array(rows)[:, None] * self._row_lines + np.arange(length))
+
+    def views(self, name: str, rows: int) -> State:
+        parts = [f"{name}_{kind}_{n}" for n in range(self._layers) for kind in ("keys", "values")]
+        return {
+            part: self._buffer.view((rows, *self._row_shape), index * self._part_size)
+            for index, part in enumerate(parts)
+        }
+
+    def move(self, moves: Sequence[Move]) -> None:
+        if not moves:
+            return
+        sources, targets, lengths = zip(*moves, strict=True)
+        longest = max(lengths)
+        used = np.arange(longest) < np.array(lengths)[:, None]
+        feeds = {
+            "source_lines": self.first_lines(sources, longest)[used].reshape(-1, 1),
+            "target_lines": self.first_lines(targets, longest)[used].reshape(-1, 1),
+            "line_offsets": self.line_offsets,
+        }
+        self._runner.once("move", feeds, {"table": self.table}, wide=False)

@@ -1,0 +1,150 @@
+"""Runs a translator's graphs on one lane: one loop for greedy and beam search alike."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from regard.manifest import Translation
+from regard.runtime.buffers import Buffer
+from regard.runtime.decoding.cache import KeyValueCache
+from regard.runtime.decoding.scheduler import Move, Scheduler
+from regard.runtime.decoding.search import MAX_BEAM_SIZE, Search
+from regard.runtime.device import BUCKETS
+from regard.runtime.runner import Arrays, Runner, State
+
+# A core's matrix products are near their best rate at this many rows; more only cost memory.
+CPU_ROWS = 16
+GPU_ROWS = 256
+GPU_CACHE_BYTES = 3 * 2**30
+SHORTEST_PADDED_SOURCE = 16
+
+
+def _cache_rows(runner: Runner, spec: Translation) -> int:
+    if not runner.device.batched:
+        return CPU_ROWS
+    token_bytes = 2 * spec.decoder_layers * spec.heads * spec.head_size * runner.float_type.itemsize
+    fitting = GPU_CACHE_BYTES // (token_bytes * (spec.max_source_tokens + spec.max_target_tokens))
+    return max(rows for rows in BUCKETS if rows <= min(max(fitting, MAX_BEAM_SIZE), GPU_ROWS))
+
+
+class SentenceEngine:
+    def __init__(self, runner: Runner, spec: Translation) -> None:
+        self._runner, self._device, self._spec = runner, runner.device, spec
+        self._rows = rows = _cache_rows(runner, spec)
+        self._scheduler = Scheduler(rows)
+        self._memory = KeyValueCache(runner, spec, rows, spec.max_source_tokens)
+        self._past = KeyValueCache(runner, spec, rows, spec.max_target_tokens)
+        self._logits = Buffer(runner.device, runner.float_type, rows * spec.vocabulary_size)
+
+    @property
+    def room(self) -> int:
+        return self._scheduler.room
+
+    def advance(
+        self, joining: Sequence[Search], alone: bool
+    ) -> Iterable[tuple[Search, list[list[int]]]]:
+        self._runner.wide = alone
+        plan = self._scheduler.plan(joining)
+        self._past.move(plan.past_moves)
+        self._memory.move(plan.memory_moves)
+        self._encode({row: search.source for row, search in plan.to_encode.items()})
+        best = self._step(
+            [beam.tokens[-1] for beam in plan.beams],
+            [len(beam.tokens) - 1 for beam in plan.beams],
+            [len(beam.search.source) for beam in plan.beams],
+        )
+        self._choose(best, len(plan.beams))
+        return [(search, search.results) for search in self._scheduler.retire()]
+
+    def clear(self) -> None:
+        self._scheduler = Scheduler(self._rows)
+
+    def warm_up(self) -> None:
+        token, sizes = self._spec.generation.end_token, self._device.captured_sizes
+        # Largest first, so that the smaller shapes reuse its scratch memory.
+        for rows in reversed(sizes(min(self._rows, self._device.max_batch))):
+            for length in reversed(sizes(self._spec.max_source_tokens)):
+                self._encode(dict.fromkeys(range(rows), [token] * length))
+        for rows in reversed(sizes(self._rows)):
+            self._step([token] * rows, [0] * rows, [1] * rows)
+            self._rank(rows)
+
+    def score(self, inputs: Arrays) -> NDArray[Any]:
+        """Logits after each token of `targets`, [sentences, length, vocabulary], step by step."""
+        lengths, count = inputs["source_lengths"].tolist(), len(inputs["sources"])
+        # Encoding into other rows first puts the move graph to the test as well.
+        sources = enumerate(zip(inputs["sources"].tolist(), lengths, strict=True), count)
+        self._encode({row: source[:length] for row, (source, length) in sources})
+        self._memory.move([Move(count + row, row, length) for row, length in enumerate(lengths)])
+        steps = []
+        for position, tokens in enumerate(inputs["targets"].T.tolist()):
+            self._step(tokens, [position] * count, lengths)
+            steps.append(self._logits.read((count, self._spec.vocabulary_size)))
+        return np.stack(steps, 1)
+
+    def explain(self, source: list[int], target: list[int]) -> Arrays:
+        """Each kind of attention, [layers, heads, queries, keys], for a known translation."""
+        target = [self._spec.generation.start_token, *target]
+        feeds = {
+            "source": np.array([source]),
+            "source_positions": np.arange(len(source)),
+            "target": np.array([target]),
+            "target_positions": np.arange(len(target)),
+        }
+        return self._runner.once("explain", feeds)
+
+    def _choose(self, best: list[int], rows: int) -> None:
+        """Let each search take its step, and fetch from the device only what one of them needs."""
+        ranks = logits = None
+        for search in self._scheduler.searches:
+            if (token := search.forced) is not None:
+                search.extend(token)
+            elif search.needs == "best":
+                search.extend(best[search.beams[0].row or 0])
+            elif search.needs == "ranks":
+                search.branch(*(ranks := ranks or self._rank(rows)))
+            else:
+                if logits is None:
+                    logits = self._logits.read((rows, self._spec.vocabulary_size))
+                search.choose(logits)
+
+    def _encode(self, sources: dict[int, list[int]]) -> None:
+        """Encode each sentence, and write its keys and values to its row of the memory."""
+        pad, batch = self._device.pad_rows, self._device.max_batch
+        by_length = sorted(sources, key=lambda row: len(sources[row]))
+        for rows in (by_length[start : start + batch] for start in range(0, len(sources), batch)):
+            length = len(sources[rows[-1]])
+            if self._device.batched:
+                length = self._device.bucket(max(length, SHORTEST_PADDED_SOURCE))
+            tokens = [sources[row] + [0] * (length - len(sources[row])) for row in rows]
+            feeds = {
+                "source": pad(np.array(tokens)),
+                "lengths": pad(np.array([len(sources[row]) for row in rows])),
+                "positions": np.arange(length),
+                "first_lines": pad(self._memory.first_lines(rows, length)),
+                "line_offsets": self._memory.line_offsets,
+            }
+            self._runner.repeat(
+                "encode", len(feeds["source"]), feeds, lambda _: {"table": self._memory.table}
+            )
+
+    def _step(self, tokens: list[int], positions: list[int], lengths: list[int]) -> list[int]:
+        """Leave the first rows' logits on the device, and return each row's likeliest token."""
+        columns = self._device.pad_rows(np.array([tokens, positions, lengths]).T).T
+        feeds = {"tokens": columns[0, :, None], "positions": columns[1], "lengths": columns[2]}
+        outputs = self._runner.repeat("step", columns.shape[1], feeds, self._step_state)
+        best: list[int] = outputs["best"].tolist()
+        return best
+
+    def _rank(self, rows: int) -> tuple[list[list[int]], list[list[float]]]:
+        outputs = self._runner.repeat("rank", self._device.bucket(rows), {}, self._logits_state)
+        return outputs["tokens"].tolist(), outputs["scores"].tolist()
+
+    def _logits_state(self, rows: int) -> State:
+        return {"logits": self._logits.view((rows, self._spec.vocabulary_size))}
+
+    def _step_state(self, rows: int) -> State:
+        caches = {**self._past.views("past", rows), **self._memory.views("memory", rows)}
+        return {**caches, **self._logits_state(rows)}

@@ -1,0 +1,110 @@
+"""The search for one sentence's translation. It follows transformers' `generate`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any, Literal, TypeVar
+
+from numpy.typing import NDArray
+
+from regard.manifest import Generation
+from regard.runtime.decoding import rules
+
+MAX_BEAM_SIZE = 8
+# Even if every beam's best token ends it, this many candidates keep all beams alive.
+CANDIDATES = 2 * MAX_BEAM_SIZE
+
+Entry = TypeVar("Entry")
+ByRow = Sequence[list[Entry]] | Mapping[int, list[Entry]]
+
+
+@dataclass(slots=True, eq=False)
+class Beam:
+    search: "Search"
+    tokens: list[int]
+    """So far, from the start token on."""
+    score: float = 0.0
+    row: int | None = None
+    """The cache row that holds all its tokens but the last; None before the first step."""
+
+
+class Search:
+    def __init__(self, source: list[int], width: int, limit: int, generation: Generation) -> None:
+        """Find at most `limit` tokens. A `width` of 1 is greedy search."""
+        self.source, self.width = source, width
+        self.beams = [Beam(self, [generation.start_token])]
+        self._limit, self._generation = limit, generation
+        self._finished: list[tuple[float, list[int]]] = []
+        self.needs: Literal["best", "ranks", "logits"] = "best" if width == 1 else "ranks"
+        """What it must know of each step."""
+        if rules.depend_on_history(generation):
+            self.needs = "logits"
+
+    @property
+    def results(self) -> list[list[int]]:
+        """The translations' tokens, best first, once no beam is left."""
+        return [tokens for _, tokens in self._finished]
+
+    @property
+    def forced(self) -> int | None:
+        """The token that must come next, such as the target language's."""
+        return self._generation.first_token if len(self.beams[0].tokens) == 1 else None
+
+    def choose(self, logits: NDArray[Any]) -> None:
+        """A step from each cache row's logits, under rules that depend on the tokens so far."""
+        tokens, scores = {}, {}
+        for beam in self.beams:
+            assert beam.row is not None
+            tokens[beam.row], scores[beam.row] = rules.rank(
+                logits[beam.row], beam.tokens, self._generation, self.width
+            )
+        if self.width == 1:
+            self.extend(tokens.popitem()[1][0])
+        else:
+            self.branch(tokens, scores)
+
+    def extend(self, token: int) -> None:
+        """A greedy or a forced step, which needs no scores."""
+        tokens = self.beams[0].tokens
+        tokens.append(token)
+        if token == self._generation.end_token or len(tokens) > self._limit:
+            self._finished, self.beams = [(0.0, tokens[1:])], []
+
+    def branch(self, tokens: ByRow[int], scores: ByRow[float]) -> None:
+        """A beam step, given each cache row's likeliest tokens and their log-probabilities."""
+        kept, length = 2 * self.width, len(self.beams[0].tokens)
+        candidates = [
+            (beam.score + score, beam, token)
+            for beam in self.beams
+            if beam.row is not None
+            for token, score in zip(tokens[beam.row][:kept], scores[beam.row], strict=False)
+        ]
+        best = _best(candidates, kept)
+        self.beams = []
+        for rank, (score, beam, token) in enumerate(best):
+            if token == self._generation.end_token or length == self._limit:
+                if rank < self.width:
+                    self._finished.append(
+                        (self._per_token(score, length), [*beam.tokens[1:], token])
+                    )
+            elif len(self.beams) < self.width:
+                self.beams.append(Beam(self, [*beam.tokens, token], score, beam.row))
+        self._finished = _best(self._finished, self.width)
+        if self.beams and not self._can_improve(length):
+            self.beams = []
+
+    def _can_improve(self, length: int) -> bool:
+        if len(self._finished) < self.width:
+            return True
+        if self._generation.early_stopping is True:
+            return False
+        if self._generation.early_stopping == "never" and self._generation.length_penalty > 0:
+            length = self._limit
+        return self._per_token(self.beams[0].score, length) > self._finished[-1][0]
+
+    def _per_token(self, score: float, length: int) -> float:
+        return float(score / length**self._generation.length_penalty)
+
+
+def _best(scored: list[Any], count: int) -> list[Any]:
+    return sorted(scored, key=itemgetter(0), reverse=True)[:count]

@@ -1,0 +1,123 @@
+"""A few sentences from prompts to finished text: translate, retry, align, write out."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+from numpy.typing import NDArray
+
+from regard.runtime.decoding.engine import SentenceEngine
+from regard.runtime.decoding.search import MAX_BEAM_SIZE
+from regard.runtime.lanes import Errand
+from regard.runtime.text.traced import Span
+from regard.runtime.translation.alignment import (
+    Selection,
+    SentenceAttention,
+    Word,
+    between_words,
+    link,
+)
+from regard.runtime.translation.codec import Codec
+from regard.runtime.translation.draft import Draft
+from regard.runtime.translation.job import Finished, Job
+from regard.runtime.translation.prompt import Prompt
+from regard.runtime.translation.rendering import Linked, Rendered, render
+
+Weights = tuple[NDArray[Any], NDArray[Any]]
+"""The attention that was asked for, and the mean cross-attention."""
+
+# Up to this many plain sentences cost the event loop less than handing them to a thread would.
+INLINE_SENTENCES = 2
+
+
+@dataclass(frozen=True)
+class ChunkTranslator:
+    codec: Codec
+    job: Job
+    selection: Selection | None
+    """The attention to return, if any."""
+    run: Callable[[Sequence[Any], int], Awaitable[list[Any]]]
+    off_loop: Callable[[Callable[[], Any]], Awaitable[Any]]
+
+    async def translate(self, prompts: Sequence[Prompt]) -> list[Finished]:
+        drafts = [best for best, *_ in await self._draft(prompts, self.job.width)]
+        if any(draft.faults for draft in drafts):
+            drafts = await self._retry(drafts)
+        versions = [[draft] for draft in drafts]
+        if wanted := self.job.options.alternatives:
+            width = min(wanted + 2, MAX_BEAM_SIZE)
+            others = await self._draft([each.prompt for each in drafts], width, keep=width)
+            for own, found in zip(versions, others, strict=True):
+                own += [each for each in found if not each.faults]
+        unlinked = [each for own in versions for each in own if self.selection or each.needs_links]
+        # Errands run one after another, so each asks for many rows to let steps in between.
+        errands = [Errand(partial(self._explain, each)) for each in unlinked]
+        weights = dict(zip(unlinked, await self.run(errands, MAX_BEAM_SIZE), strict=True))
+
+        def finish() -> list[Finished]:
+            return [self._finish(own, weights) for own in versions]
+
+        few = len(versions) <= INLINE_SENTENCES and not weights
+        return finish() if few else list(await self.off_loop(finish))
+
+    async def _draft(
+        self, prompts: Sequence[Prompt], width: int, keep: int = 1
+    ) -> list[list[Draft]]:
+        searches = [self.codec.search(each, width) for each in prompts]
+        results = await self.run(searches, width)
+
+        def read() -> list[list[Draft]]:
+            return [
+                [self.codec.read(prompt, output) for output in outputs[:keep]]
+                for prompt, outputs in zip(prompts, results, strict=True)
+            ]
+
+        return list(await self.off_loop(read))
+
+    async def _retry(self, drafts: Sequence[Draft]) -> list[Draft]:
+        """A second try takes a draft's place if it has fewer kinds of fault."""
+        tries = await self.off_loop(lambda: list(map(self.codec.second_try, drafts)))
+        prompts = [each for own in tries for each in own]
+        results = (best for best, *_ in await self._draft(prompts, self.job.width))
+        chosen = []
+        for draft, own in zip(drafts, tries, strict=True):
+            parts = list(islice(results, len(own)))
+            faults = {fault for part in parts for fault in part.faults}
+            chosen += parts if parts and len(faults) < len(draft.faults) else [draft]
+        return chosen
+
+    def _explain(self, draft: Draft, engine: SentenceEngine) -> Weights:
+        outputs = engine.explain(draft.prompt.tokens, draft.output)
+        return (self.selection or Selection()).pick(outputs), Selection().pick(outputs)
+
+    def _finish(self, versions: Sequence[Draft], weights: dict[Draft, Weights]) -> Finished:
+        linked = [self._link(each, weights[each]) if each in weights else None for each in versions]
+        best, *others = map(render, versions, linked)
+        different = dict.fromkeys(each.text for each in others if each.text != best.text)
+        attention = None
+        if self.selection and linked[0]:
+            attention = _show(versions[0], best, linked[0], weights[versions[0]][0], self.selection)
+        alternatives = list(different)[: self.job.options.alternatives]
+        return Finished(versions[0], best.text, alternatives, attention)
+
+    def _link(self, draft: Draft, weights: Weights) -> Linked:
+        source, target = self.codec.sides(draft)
+        return Linked(source, target, link(source, target, weights[1]))
+
+
+def _show(
+    draft: Draft, rendered: Rendered, linked: Linked, weights: NDArray[Any], selection: Selection
+) -> SentenceAttention:
+    def words(text: str, spans: Sequence[Span]) -> list[Word]:
+        return [Word(text[start:end], start, end) for start, end in spans]
+
+    source = words(draft.prompt.sentence.document.text, linked.source.origins)
+    target = words(rendered.text, rendered.words)
+    shown = between_words(linked.source, linked.target, weights, selection.kind)
+    if selection.kind != "encoder":  # a sentence that comes back as it was has no target words
+        shown = shown[: len(target)]
+    rows = enumerate(linked.links[: len(target)])
+    alignment = [(int(row.argmax()), index) for index, row in rows if row.any()]
+    return SentenceAttention(source, target, shown.round(5).tolist(), alignment)

@@ -1,0 +1,176 @@
+"""One request's texts on their way through a translator: prompts out, sentences back in."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+from regard.errors import InputError
+from regard.manifest import Translation
+from regard.runtime.decoding.search import MAX_BEAM_SIZE
+from regard.runtime.text.detection import Detection, choose_source
+from regard.runtime.text.document import Document, Format
+from regard.runtime.text.holds import Glossary
+from regard.runtime.text.languages import AUTO, is_auto, require_pairs
+from regard.runtime.translation.alignment import SentenceAttention, Word
+from regard.runtime.translation.codec import Codec
+from regard.runtime.translation.draft import Draft
+from regard.runtime.translation.prompt import Prompt
+
+QUOTED_CHARACTERS = 40
+
+
+@dataclass(frozen=True)
+class Options:
+    """`target` and `source` are language codes; `beam_size` defaults to the checkpoint's."""
+
+    target: str
+    source: str = AUTO
+    format: Format = "text"
+    beam_size: int | None = None
+    alternatives: int = 0
+    glossary: Mapping[str, str] | None = None
+
+    def __post_init__(self) -> None:
+        if self.format not in ("text", "html", "raw"):
+            raise InputError("format must be text, html or raw.")
+        if self.beam_size is not None and not 1 <= self.beam_size <= MAX_BEAM_SIZE:
+            raise InputError(f"beam_size must be from 1 to {MAX_BEAM_SIZE}.")
+        if not 0 <= self.alternatives < MAX_BEAM_SIZE:
+            raise InputError(f"alternatives must be from 0 to {MAX_BEAM_SIZE - 1}.")
+        if self.glossary and self.format == "raw":
+            raise InputError("A glossary needs format text or html, since raw changes nothing.")
+
+
+@dataclass(frozen=True)
+class Finished:
+    """One sentence's translation."""
+
+    draft: Draft
+    text: str
+    alternatives: list[str]
+    attention: SentenceAttention | None
+    """With offsets into `text` on the target's side."""
+
+
+@dataclass(frozen=True)
+class Translated:
+    """A text's translation, or in a stream a sentence's with the layout before it."""
+
+    text: str
+    alternatives: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    detected: Detection | None = None
+    sentences: list[SentenceAttention] = field(default_factory=list)
+    """Where attention was asked for."""
+    consumed: int = 0
+    """How many of the source's characters have been translated so far."""
+
+
+class _Assembly:
+    """Puts one document's sentences back into its layout, in order."""
+
+    def __init__(self, document: Document, detected: Detection | None) -> None:
+        self._document, self._detected = document, detected
+        self._read = self._written = 0
+        self.parts: list[Translated] = []
+
+    def add(self, finished: Finished) -> None:
+        start, end = finished.draft.prompt.sentence.span
+        layout = self._document.kept((self._read, start))
+        quoted = self._document.text[start : min(end, start + QUOTED_CHARACTERS)]
+        offset = self._written + len(layout)
+        self.parts.append(
+            Translated(
+                layout + finished.text,
+                [layout + each for each in finished.alternatives],
+                [
+                    f"The sentence at character {start}, {quoted!r}, {fault.value}."
+                    for fault in finished.draft.faults
+                ],
+                None if self._read else self._detected,
+                [_shifted(finished.attention, offset)] if finished.attention else [],
+                end,
+            )
+        )
+        self._read, self._written = end, offset + len(finished.text)
+
+    def close(self) -> None:
+        """What follows the last sentence goes out with it."""
+        length = len(self._document.text)
+        rest = self._document.kept((self._read, length))
+        last = self.parts.pop() if self.parts else Translated("", detected=self._detected)
+        others = [each + rest for each in last.alternatives]
+        self.parts.append(
+            replace(last, text=last.text + rest, alternatives=others, consumed=length)
+        )
+
+    def whole(self) -> Translated:
+        parts = self.parts
+        versions = (
+            "".join(
+                part.alternatives[n] if n < len(part.alternatives) else part.text for part in parts
+            )
+            for n in range(max(len(part.alternatives) for part in parts))
+        )
+        return Translated(
+            "".join(part.text for part in parts),
+            list(versions),
+            [warning for part in parts for warning in part.warnings],
+            self._detected,
+            [sentence for part in parts for sentence in part.sentences],
+            parts[-1].consumed,
+        )
+
+
+class Job:
+    def __init__(
+        self, texts: Sequence[str], options: Options, codec: Codec, spec: Translation
+    ) -> None:
+        self.options = options
+        self.width = options.beam_size or spec.generation.beam_size
+        self.exhausted = False
+        """Whether `take` has handed out the last prompt."""
+        self._pairs = {
+            pair.source: pair
+            for pair in require_pairs(spec.directions, options.source, options.target)
+        }
+        self._assemblies: dict[Document, _Assembly] = {}
+        self._prompts, self._next = self._read(texts, codec), list[Prompt]()
+
+    def take(self, count: int) -> list[Prompt]:
+        prompts = self._next + list(islice(self._prompts, count + 1 - len(self._next)))
+        self._next, self.exhausted = prompts[count:], len(prompts) <= count
+        return prompts[:count]
+
+    def accept(self, sentences: Sequence[Finished], last: bool) -> None:
+        for sentence in sentences:
+            self._assemblies[sentence.draft.prompt.sentence.document].add(sentence)
+        for assembly in self._assemblies.values() if last else ():
+            assembly.close()
+
+    def drain(self) -> list[Translated]:
+        """The sentences accepted since the last call."""
+        [assembly] = self._assemblies.values()
+        parts, assembly.parts = assembly.parts, []
+        return parts
+
+    def results(self) -> list[Translated]:
+        return [assembly.whole() for assembly in self._assemblies.values()]
+
+    def _read(self, texts: Sequence[str], codec: Codec) -> Iterator[Prompt]:
+        """Every text is opened first, so that one in another language stops all work."""
+        glossary, sources = Glossary(self.options.glossary or {}), tuple(self._pairs)
+        pairs = {}
+        for text in texts:
+            document, detected = Document(text, self.options.format, glossary), None
+            if is_auto(self.options.source):
+                detected = choose_source(document.view.text, sources)
+            self._assemblies[document] = _Assembly(document, detected)
+            pairs[document] = self._pairs[detected.language if detected else sources[0]]
+        for document, pair in pairs.items():
+            yield from codec.prompts(document, pair)
+
+
+def _shifted(attention: SentenceAttention, offset: int) -> SentenceAttention:
+    words = [Word(each.text, each.start + offset, each.end + offset) for each in attention.target]
+    return replace(attention, target=words)

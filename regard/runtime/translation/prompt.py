@@ -1,0 +1,103 @@
+"""What the model reads for a sentence: stand-ins for its holds, in a spelling that it knows."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import regex
+
+from regard.runtime.text.capitals import Calmed, calm
+from regard.runtime.text.document import Sentence
+from regard.runtime.text.holds import GAP, IN_VIEW, Hold
+from regard.runtime.text.languages import LanguagePair
+from regard.runtime.text.traced import Edit, Traced
+from regard.runtime.translation.tokenizer import Tokenizer
+
+# Of nine forms, T5 lost these least often: 1 and 5 times in 276 sentences. A retry takes the next.
+LETTERS = "PXZQ"
+FIRST_NUMBER = 71
+# T5 answers some short sentences with a hotel review. As a list's item, most get translated.
+NUDGE = "- "
+
+# Holds side by side share a stand-in: a full name, or words in another script.
+_GAPS = regex.compile(rf"{GAP}(?:(?: *+|[^\s\p{{L}}{GAP}]{{1,3}}){GAP})*+")
+_TOUCHES = regex.compile(r"[\p{Cased}\d]")
+
+
+@dataclass(frozen=True, slots=True)
+class StandIn:
+    name: str
+    view: str
+    """What it stands for, with a gap for each of `holds`."""
+    holds: list[Hold]
+    touches: tuple[bool, bool]
+    """Whether a word touched it on the left and on the right."""
+
+    def as_one_hold(self) -> Hold:
+        texts = (hold.text for hold in self.holds)
+        span = self.holds[0].span[0], self.holds[-1].span[1]
+        return Hold(span, "word", regex.sub(GAP, lambda _: next(texts), self.view))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Prompt:
+    sentence: Sentence
+    pair: LanguagePair
+    reads: Traced
+    """Without the task's prefix."""
+    tokens: list[int]
+    """With the prefix and the markers."""
+    stand_ins: list[StandIn]
+    capitals: Calmed
+    accented: dict[str, str]
+    """The words that lost their accents, in lower case, with their spelling in the source."""
+
+    @property
+    def nudged(self) -> bool:
+        return self.pair.prefix.endswith(NUDGE)
+
+
+def write_prompt(
+    sentence: Sentence, pair: LanguagePair, tokenizer: Tokenizer, attempt: int = 0
+) -> Prompt:
+    view = sentence.view
+    if sentence.document.format == "raw":
+        return Prompt(sentence, pair, view, _encode(view, pair, tokenizer), [], Calmed(), {})
+    capitals = calm(view.text, tokenizer.count)
+    reads = view.edit(capitals.edits)
+    simpler = list(tokenizer.simplify(reads.text))
+    accented = {new.lower(): reads.text[a:b] for a, b, new in simpler if new.isalpha()}
+    reads = reads.edit(simpler)
+
+    holds = (hold for hold in sentence.holds if hold.role in IN_VIEW)
+    words, numbers = _names(LETTERS[attempt:], reads.text), _numbers(reads.text)
+    stand_ins, edits = [], []
+    for gaps in _GAPS.finditer(reads.text):
+        own = list(itertools.islice(holds, gaps[0].count(GAP)))
+        name = next(numbers if own[0].role == "number" and not attempt else words)
+        start, end = gaps.span()
+        left = bool(start and _TOUCHES.match(reads.text, start - 1))
+        right = bool(_TOUCHES.match(reads.text, end))
+        stand_ins.append(StandIn(name, gaps[0], own, (left, right)))
+        # A vocabulary of whole words has no stand-in to copy; attention then finds the place.
+        written = " " * left + name + " " * right if tokenizer.spells(name) else " "
+        edits.append(Edit(start, end, written))
+    reads = reads.edit(edits)
+    tokens = _encode(reads, pair, tokenizer)
+    return Prompt(sentence, pair, reads, tokens, stand_ins, capitals, accented)
+
+
+def _encode(reads: Traced, pair: LanguagePair, tokenizer: Tokenizer) -> list[int]:
+    return tokenizer.encode(pair.prefix + reads.text, pair.source)
+
+
+def _names(letters: str, text: str) -> Iterator[str]:
+    """P1, P2 and so on, in a letter that the text itself does not use that way."""
+    letter = min(letters, key=lambda each: bool(regex.search(rf"(?i){each}\d", text)))
+    names = (f"{letter}{number}" for number in itertools.count(1))
+    yield from (name for name in names if name not in text.upper())
+
+
+def _numbers(text: str) -> Iterator[str]:
+    """A count reads as a number, or `%d files` would become a kind of file."""
+    return (str(each) for each in itertools.count(FIRST_NUMBER, 3) if str(each) not in text)

@@ -1,0 +1,70 @@
+import pytest
+
+from regard.errors import InputError
+from regard.evaluation.datasets import labelled_pictures, parallel_text
+
+LABELS = ["tabby, tabby cat", "Golden retriever", "crane", "crane", "1"]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "pets").mkdir()
+    for name in ("a b.jpg", "pets/c.PNG"):
+        (tmp_path / name).touch()
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "a b.jpg\t0\npets/c.PNG\tGolden retriever\n",
+        '\ufefffile,label\r\na b.jpg,"tabby, tabby cat"\r\npets\\c.PNG,golden_retriever\r\n,\r\n',
+        "My labels;\n\nlabel;file\ntabby cat;a b.jpg\n01;pets/c.PNG",
+        "a b.jpg, tabby, tabby cat\rpets/c.PNG, Golden retriever\r",
+    ],
+)
+def test_a_labels_file_reads_the_same_however_it_was_saved(table, folder):
+    (folder / "labels.csv").write_bytes(table.encode())
+    expected = [(folder / "a b.jpg", 0), (folder / "pets/c.PNG", 1)]
+    assert labelled_pictures([folder / "labels.csv"], LABELS) == expected
+    assert labelled_pictures([folder], LABELS) == expected
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("a b.jpg\tcrane", r"line 1: 'crane' fits classes \[2, 3\]"),
+        ("a b.jpg\t0\npets/c.PNG\tdog", "line 2: the model has no class 'dog'"),
+        ("a b.jpg\t0\npets/c.PNG", "line 2: a line must hold"),
+        ("pets/c.PNG\na b.jpg\t0", "line 1: a line must hold"),
+        ("gone.jpg\t0", "does not exist"),
+        ("", "has no line"),
+    ],
+)
+def test_a_doubtful_line_is_named(table, message, folder):
+    (folder / "labels.tsv").write_text(table)
+    with pytest.raises(InputError, match=message):
+        labelled_pictures([folder / "labels.tsv"], LABELS)
+
+
+def test_folders_name_classes_and_hidden_files_are_left_out(tmp_path):
+    for name in ("1/a.jpg", "1/._a.jpg", "1/.cache/b.jpg", "tabby/more/c.heic", "1/Thumbs.db"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    assert [label for _, label in labelled_pictures([tmp_path], LABELS)] == [4, 0]
+
+
+def test_parallel_text_must_match_line_by_line(tmp_path):
+    files = {
+        "a": "One\u2028two\n\nThree\n",
+        "b": "Eins\n\nDrei\n\n",
+        "c": "Eins",
+        "d": "One\tEins\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text, encoding="utf-8")
+    a, b, c, d = (tmp_path / name for name in files)
+    assert parallel_text([a, b]) == (["One\u2028two", "Three"], ["Eins", "Drei"])
+    assert parallel_text([d]) == (["One"], ["Eins"])
+    with pytest.raises(InputError, match="has 3 lines"):
+        parallel_text([a, c])

@@ -1,0 +1,184 @@
+"""Tiny random configs with real tokenizers, from a text to what `generate` writes."""
+
+import json
+
+import numpy as np
+import pytest
+import safetensors.torch
+import tokenizers
+import torch
+import transformers
+
+from benchmarks.random_models import TASKS, TOY, random_sentences, randomize, save_random_model
+from regard import load_translator
+from regard.errors import ExportError, InputError
+from regard.export import export_bundle
+
+SENTENCES = random_sentences(8, np.random.default_rng(0), 1, 6)
+SIZES = {"d_model": 32, "encoder_layers": 2, "decoder_layers": 2, "max_position_embeddings": 200}
+SIZES |= {"encoder_attention_heads": 2, "decoder_attention_heads": 8}
+SIZES |= {"encoder_ffn_dim": 48, "decoder_ffn_dim": 40}
+
+
+def assert_same_as_generate(folder, bundle, source, target, prefix="", own=None):
+    oracle = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder)
+    tokenizer, forced = transformers.AutoTokenizer.from_pretrained(folder), {}
+    if own:
+        tokenizer.src_lang = own[0]
+        forced = {"forced_bos_token_id": tokenizer.convert_tokens_to_ids(own[1])}
+    expected = []
+    for sentence in SENTENCES:
+        ids = tokenizer(prefix + sentence, return_tensors="pt").input_ids
+        limit = 3 * ids.shape[1] + 16 + (oracle.generation_config.min_length or 0)
+        [output] = oracle.generate(ids, max_new_tokens=limit, use_cache=False, **forced)
+        words = [
+            x for x in output[1:].tolist() if x not in getattr(tokenizer, "id_to_lang_token", ())
+        ]
+        expected.append(tokenizer.decode(words, skip_special_tokens=True))
+    assert len(set(expected)) > 2
+    with load_translator(bundle.folder, precision="fp32") as translator:
+        found = translator.translate_in_detail(SENTENCES, target, source, format="raw")
+    assert [each.text.strip() for each in found] == [each.strip() for each in expected]
+
+
+def save_like_bart(folder, model_type, tokenizer, generation, **settings):
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(model_type, **SIZES | settings)
+    model = transformers.AutoModelForSeq2SeqLM.from_config(config)
+    fixed = {k: v.clone() for k, v in model.state_dict().items() if "embed_positions" in k}
+    randomize(model)
+    with torch.no_grad():
+        for name, weight in model.named_parameters():
+            # Strong sublayers, or each token would only predict itself.
+            weight *= 4 if name.endswith(("out_proj.weight", "fc2.weight")) else 1
+        getattr(model, "final_logits_bias", torch.zeros(1)).normal_(0, 0.3)
+    if model_type == "marian":
+        model.load_state_dict(fixed, strict=False)
+    model.generation_config.update(forced_eos_token_id=None, **generation)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def numbered(path, pieces):
+    path.write_text(json.dumps({piece: n for n, piece in enumerate(dict.fromkeys(pieces))}))
+    return str(path)
+
+
+@pytest.mark.parametrize(
+    ("seed", "changes", "generation"),
+    [
+        (2, {}, {}),
+        (2, {"d_kv": 5, "num_decoder_layers": 3}, {"num_beams": 3, "early_stopping": True}),
+        (2, {}, {"num_beams": 8, "length_penalty": 0.6}),
+        (2, {}, {"num_beams": 2, "length_penalty": 2.0, "early_stopping": "never"}),
+        (3, {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}, {"num_beams": 4}),
+        (2, {}, {"repetition_penalty": 1.5, "min_new_tokens": 0, "suppress_tokens": [7, 9]}),
+        (2, {}, {"repetition_penalty": 1.3, "num_beams": 3, "no_repeat_ngram_size": 1}),
+    ],
+)
+def test_t5(seed, changes, generation, tmp_path):
+    folder = save_random_model(tmp_path / "in", "t5", seed, **TOY["t5"] | changes)
+    settings = {"decoder_start_token_id": 0, "eos_token_id": 1, "pad_token_id": 0} | generation
+    (folder / "generation_config.json").write_text(json.dumps(settings))
+    bundle = export_bundle(folder, tmp_path / "out")
+    assert_same_as_generate(folder, bundle, "en", "fr", TASKS["translation_en_to_fr"]["prefix"])
+
+
+@pytest.mark.parametrize(
+    ("beams", "codes", "separate"),
+    [(1, [], False), (4, [">>fr<<", ">>ita<<"], False), (2, [], True)],
+)
+def test_marian(beams, codes, separate, tmp_path, train_pieces):
+    spm = [tmp_path / "source.spm", tmp_path / "target.spm"]
+    source, target = train_pieces(spm[0], "unigram")[3:], train_pieces(spm[1], "unigram", 70)[3:]
+    pieces = list(dict.fromkeys(["</s>", "<unk>", "<pad>", *codes, *target, *source]))
+    tokenizer = transformers.MarianTokenizer(
+        *map(str, spm),
+        numbered(tmp_path / "vocab.json", pieces),
+        numbered(tmp_path / "target.json", pieces[:3] + target[::-1]) if separate else None,
+        source_lang="en",
+        target_lang="ROMANCE" if codes else "de",
+        separate_vocabs=separate,
+    )
+    # Banning a third of the vocabulary makes both the ban and renormalizing matter.
+    banned = [[2], *([n] for n in range(5, 70, 3))]
+    folder = save_like_bart(
+        tmp_path / "in",
+        "marian",
+        tokenizer,
+        {"num_beams": beams, "bad_words_ids": banned, "renormalize_logits": not separate},
+        vocab_size=len(pieces),
+        decoder_vocab_size=70 if separate else len(pieces),
+        share_encoder_decoder_embeddings=not separate,
+        activation_function="swish",
+        scale_embedding=True,
+        **dict.fromkeys(("pad_token_id", "decoder_start_token_id"), 2),
+    )
+    bundle = export_bundle(folder, tmp_path / "out")
+    assert "fp16" in bundle.manifest.precisions
+    assert_same_as_generate(folder, bundle, "en", *(("it", ">>ita<< ") if codes else ("de",)))
+
+
+@pytest.mark.parametrize(
+    "generation",
+    [{}, {"num_beams": 4, "no_repeat_ngram_size": 3, "min_length": 9, "length_penalty": 2.0}],
+)
+def test_bart(generation, tmp_path, corpus):
+    trained = tokenizers.ByteLevelBPETokenizer()
+    trained.train_from_iterator(
+        corpus, 300, special_tokens=["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+    )
+    model = json.loads(trained.to_str())["model"]
+    tokenizer = transformers.BartTokenizer(model["vocab"], list(map(tuple, model["merges"])))
+    generation = generation | {"forced_bos_token_id": 0}
+    folder = save_like_bart(tmp_path / "in", "bart", tokenizer, generation, vocab_size=300)
+    with pytest.raises(ExportError, match="--pair en:de"):
+        export_bundle(folder, tmp_path / "out")
+    bundle = export_bundle(folder, tmp_path / "out", pair="en-nl")
+    assert "fp16" in bundle.manifest.precisions
+    assert_same_as_generate(folder, bundle, "en", "nl")
+
+
+def test_m2m100(tmp_path, train_pieces):
+    pieces = ["<s>", "<pad>", "</s>", "<unk>", *train_pieces(tmp_path / "spm", "bpe")[:2:-1]]
+    vocabulary = numbered(tmp_path / "vocab.json", pieces)
+    tokenizer = transformers.M2M100Tokenizer(vocabulary, str(tmp_path / "spm"))
+    folder = save_like_bart(
+        tmp_path / "in", "m2m_100", tokenizer, {"num_beams": 3}, vocab_size=len(pieces) + 100
+    )
+    bundle = export_bundle(folder, tmp_path / "out")
+    assert len(bundle.manifest.spec.language_names) == 100
+    assert_same_as_generate(folder, bundle, "fr", "he", own=("fr", "__he__"))
+
+
+def test_nllb(tmp_path, corpus):
+    trained = tokenizers.SentencePieceBPETokenizer()
+    trained.train_from_iterator(corpus, 120, special_tokens=["<s>", "<pad>", "</s>", "<unk>"])
+    model = json.loads(trained.to_str())["model"]
+    tokenizer = transformers.NllbTokenizer(model["vocab"], list(map(tuple, model["merges"])))
+    folder = save_like_bart(tmp_path / "in", "m2m_100", tokenizer, {}, vocab_size=len(tokenizer))
+    bundle = export_bundle(folder, tmp_path / "out")
+    names = bundle.manifest.spec.language_names
+    assert (len(names), names["de"], names["zh-Hant"]) == (202, "German", "Chinese (Traditional)")
+    assert_same_as_generate(folder, bundle, "deu_Latn", "zh-TW", own=("deu_Latn", "zho_Hant"))
+    with load_translator(bundle.folder) as translator:
+        texts = ["Das Wetter ist heute sehr schön.", "Il fait très beau aujourd'hui."]
+        found = translator.translate_in_detail(texts, "en")
+    assert [each.detected.language for each in found] == ["de", "fr"]
+
+
+def test_a_trainers_file_borrows_its_base_and_takes_new_pairs(checkpoints, tmp_path):
+    weights = safetensors.torch.load_file(checkpoints / "t5" / "model.safetensors")
+    state = {f"model.{name}": tensor for name, tensor in weights.items()}
+    torch.save({"state_dict": state}, saved := tmp_path / "last.ckpt")
+    with pytest.raises(ExportError, match="--base"):
+        export_bundle(saved, tmp_path / "out")
+    options = {"base": checkpoints / "t5", "pair": ["en:nl", "nl:en:back: "]}
+    with pytest.raises(ExportError, match="no prefix for en to nl"):
+        export_bundle(saved, tmp_path / "out", **options)
+    bundle = export_bundle(saved, tmp_path / "out", prefix="into {target}: ", **options)
+    assert_same_as_generate(checkpoints / "t5", bundle, "en", "nl", "into Dutch: ")
+    assert_same_as_generate(checkpoints / "t5", bundle, "nl", "en", "back: ")
+    with load_translator(bundle.folder) as translator, pytest.raises(InputError, match="en to nl"):
+        translator.translate("The train.", "de")

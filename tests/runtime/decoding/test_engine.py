@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+import torch
+import transformers
+
+from regard.manifest import Bundle
+from regard.runtime.device import Device
+from regard.runtime.runner import Runner
+from regard.runtime.sessions import Sessions
+from regard.runtime.decoding.engine import SentenceEngine
+from regard.runtime.decoding.search import Search
+
+
+def make_engine(bundles, precision, batched=False):
+    spec = Bundle.open(bundles / "t5").manifest.spec
+    sessions = Sessions(bundles / "t5", precision, Device("cpu", "test", 2, batched))
+    return SentenceEngine(Runner(sessions), spec), spec.generation
+
+
+def decode(engine, searches, one_at_a_time):
+    waiting, finished, step = list(searches), {}, 0
+    while len(finished) < len(searches):
+        idle = len(finished) + len(waiting) == len(searches)
+        joins = waiting and waiting[0].width <= engine.room and (idle or not one_at_a_time)
+        finished.update(engine.advance([waiting.pop(0)] if joins else [], alone=step % 3 == 0))
+        step += 1
+    return [finished[search][0] for search in searches]
+
+
+@pytest.mark.parametrize(
+    ("precision", "batched"), [("fp32", False), ("int8", False), ("fp32", True)]
+)
+def test_continuous_batching_equals_one_at_a_time(precision, batched, bundles):
+    random = np.random.default_rng(0)
+    sources = [random.integers(3, 128, random.integers(1, 60)).tolist() for _ in range(40)]
+    shapes = [(int(random.choice([1, 1, 2, 4, 8])), int(random.integers(1, 30))) for _ in sources]
+
+    def run(batched, one_at_a_time):
+        engine, generation = make_engine(bundles, precision, batched)
+        searches = [Search(s, *shape, generation) for s, shape in zip(sources, shapes, strict=True)]
+        return decode(engine, searches, one_at_a_time)
+
+    expected = run(batched=False, one_at_a_time=True)
+    assert any(output[-1] == 1 and len(output) > 2 for output in expected)
+    assert run(batched, one_at_a_time=False) == expected
+
+
+def test_attention_matches_transformers(bundles, checkpoints):
+    source, target = [9, 70, 31, 4, 1], [12, 55, 1]
+    found = make_engine(bundles, "fp32")[0].explain(source, target)
+    expected = transformers.AutoModelForSeq2SeqLM.from_pretrained(
+        checkpoints / "t5", attn_implementation="eager"
+    )(
+        torch.tensor([source]),
+        decoder_input_ids=torch.tensor([[0, *target]]),
+        output_attentions=True,
+    )
+    for kind in ("encoder", "decoder", "cross"):
+        layers = torch.cat(expected[f"{kind}_attentions"]).detach().numpy()
+        assert found[kind] == pytest.approx(layers, abs=1e-5)
