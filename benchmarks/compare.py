@@ -64,7 +64,8 @@ def uploads(photos):
 def requests_for(model, count, folder):
     if model == "t5":
         return [
-            {"json": {"q": line, "target": "de"}} for line in data.news(folder)[0][::10][:count]
+            {"json": {"q": line, "source": "en", "target": "de"}}
+            for line in data.news(folder)[0][::10][:count]
         ]
     photos = data.full_size_photos(folder)
     return uploads(photos[index % len(photos)] for index in range(count))

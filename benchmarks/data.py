@@ -4,6 +4,8 @@ from pathlib import Path
 
 import sacrebleu
 
+NEWS = {"de": "newstest2014", "fr": "newstest2014", "ro": "newstest2016"}
+
 
 def add_data_option(parser):
     parser.add_argument("--data", type=Path, required=True, help="the folder of photos and texts")
@@ -20,9 +22,9 @@ def labelled_photos(data):
     return [(folder / name).read_bytes() for name, _ in rows], [int(index) for _, index in rows]
 
 
-def news(data):
-    """newstest2014's English lines, and their German references."""
-    files = (data / "wmt" / f"newstest2014.en-de.{language}" for language in ("en", "de"))
+def news(data, target="de"):
+    """A news test set's English lines, and their references."""
+    files = (data / "wmt" / f"{NEWS[target]}.en-{target}.{each}" for each in ("en", target))
     return [file.read_text(encoding="utf-8").removesuffix("\n").split("\n") for file in files]
 
 

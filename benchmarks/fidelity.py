@@ -18,9 +18,10 @@ from PIL import Image
 import regard
 from benchmarks import data, load
 from regard.catalog import DEFAULTS
-from regard.export import export_bundle, translation, vision
+from regard.export import export_bundle
 from regard.export.graphs.int8 import Int8Lowering
-from regard.runtime.text.sentences import find_sentences, rejoin
+from regard.export.translation import recipe as translation
+from regard.export.vision import recipe as vision
 
 BEAM_SENTENCES = 300
 COARSER_LEVELS = (63, 31)
@@ -77,10 +78,7 @@ class Texts:
         self.beams = self._generate(self.lines[:BEAM_SENTENCES], 4)
 
     def _generate(self, lines, beams):
-        """The oracle gets the same sentences as regard's model, where a line holds several."""
-        spans = [list(find_sentences(line, "en")) for line in lines]
-        pieces = [[line[a:b] for a, b in each] for line, each in zip(lines, spans, strict=True)]
-        sentences, done = sorted({piece for each in pieces for piece in each}, key=len), {}
+        sentences, done = sorted(set(lines), key=len), {}
         for batch in (sentences[start : start + 32] for start in range(0, len(sentences), 32)):
             texts = [f"translate English to German: {sentence}" for sentence in batch]
             inputs = self._tokenizer(texts, padding=True, return_tensors="pt")
@@ -92,15 +90,17 @@ class Texts:
                     skip_special_tokens=True,
                     clean_up_tokenization_spaces=False,
                 )
-        return [
-            rejoin(line, each, [done[piece] for piece in found])[0]
-            for line, each, found in zip(lines, spans, pieces, strict=True)
-        ]
+        return [done[line] for line in lines]
+
+    @staticmethod
+    def _translate(translator, lines, target="de", format="raw", **options):
+        found = translator.translate_in_detail(lines, target, "en", format=format, **options)
+        return [each.text for each in found]
 
     def exact(self, model):
         with regard.load_translator(model, precision="fp32") as translator:
-            greedy = translator.translate_batch(self.lines, "de")
-            beams = translator.translate_batch(self.lines[:BEAM_SENTENCES], "de", beam_size=4)
+            greedy = self._translate(translator, self.lines)
+            beams = self._translate(translator, self.lines[:BEAM_SENTENCES], beam_size=4)
         return (
             greedy == self.greedy and beams == self.beams,
             f"equal for {data.share_equal(greedy, self.greedy):.2f}% of {len(greedy)} lines, and "
@@ -109,13 +109,30 @@ class Texts:
 
     def reduced(self, model, precision):
         with regard.load_translator(model, precision=precision) as translator:
-            translations = translator.translate_batch(self.lines, "de")
+            translations = self._translate(translator, self.lines)
         ours, theirs = (data.bleu(each, self.references) for each in (translations, self.greedy))
         return abs(ours - theirs) <= 0.3, f"BLEU {ours:.2f} against {theirs:.2f}"
 
+    def handled_and_bare(self, model, folder, target):
+        lines, references = data.news(folder, target)
+        with regard.load_translator(model) as translator:
+            handled, bare = (
+                data.bleu(self._translate(translator, lines, target, format), references)
+                for format in ("text", "raw")
+            )
+        return handled >= bare, f"BLEU {handled:.2f} against the bare model's {bare:.2f}"
+
     def alone_and_in_a_crowd(self, url, name):
         requests = [
-            {"json": {"q": line, "target": "de", "model": name, "beam_size": 1 if n % 10 else 4}}
+            {
+                "json": {
+                    "q": line,
+                    "source": "en",
+                    "target": "de",
+                    "model": name,
+                    "beam_size": 1 if n % 10 else 4,
+                }
+            }
             for n, line in enumerate(self.lines[:450])
         ]
         alone, crowd = (load.send_all(f"{url}/translate", requests, n).answers for n in (1, 32))
@@ -153,6 +170,8 @@ def main():
     for name in options.models:
         task = (Texts if name == "t5" else Pictures)(name, options.data)
         rows = {"fp32": task.exact(name), "default precision": task.reduced(name, "auto")}
+        for target in data.NEWS if name == "t5" else ():
+            rows[f"as text, to {target}"] = task.handled_and_bare(name, options.data, target)
         with load.serving([sys.executable, "-m", "regard", "serve", name]) as server:
             rows["alone and among 32 clients"] = task.alone_and_in_a_crowd(server.url, name)
         verdicts += [report(ok, f"{name} {row}: {figures}") for row, (ok, figures) in rows.items()]

@@ -21,14 +21,14 @@ from regard.errors import RegardError
 from regard.export import export_bundle
 from regard.export.probes import built_in_pictures
 from regard.manifest import Bundle
+from regard.runtime.decoding.engine import SentenceEngine
+from regard.runtime.decoding.search import Search
 from regard.runtime.device import BUCKETS, MAX_BATCH, Device, find_device
 from regard.runtime.golden import distance
 from regard.runtime.loading import load_model
 from regard.runtime.runner import Runner
 from regard.runtime.sessions import Sessions
 from regard.runtime.translation.alignment import Selection
-from regard.runtime.decoding.engine import SentenceEngine
-from regard.runtime.decoding.search import Search
 from regard.runtime.vision.engine import PictureEngine
 from regard.settings import ModelSettings
 

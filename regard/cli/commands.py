@@ -20,7 +20,7 @@ from regard.runtime.device import find_device
 from regard.runtime.text.document import Format
 from regard.runtime.vision.pictures import find_pictures
 from regard.settings import ModelSettings, ServerSettings
-from regard.text_files import decode_text, read_glossary
+from regard.text_files import decode_text, read_pairs
 
 EXISTING = click.Path(exists=True, path_type=Path)
 
@@ -136,7 +136,7 @@ def translate(
     is_page = str(file.name).lower().endswith((".html", ".htm", ".xhtml"))
     choices = {
         "format": format or ("html" if is_page else "text"),
-        "glossary": read_glossary(glossary) if glossary else None,
+        "glossary": dict(read_pairs(glossary)) if glossary else None,
         "beam_size": beam_size,
     }
     with (

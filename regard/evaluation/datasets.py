@@ -10,7 +10,7 @@ from pathlib import Path
 
 from regard.errors import InputError
 from regard.runtime.vision.pictures import find_pictures, is_picture_name
-from regard.text_files import decode_text, read_lines
+from regard.text_files import decode_text, read_lines, read_pairs
 
 DELIMITERS = "\t;,| "
 TABLE_NAMES = ("labels.tsv", "labels.csv")
@@ -65,14 +65,7 @@ def parallel_text(paths: Sequence[Path]) -> tuple[list[str], list[str]]:
             )
         pairs = list(zip(sources, references, strict=True))
     elif len(paths) == 1:
-        pairs = []
-        for number, line in enumerate(read_lines(paths[0]), 1):
-            if line and line.count("\t") != 1:
-                raise InputError(
-                    f"{paths[0]}, line {number}: a source and its reference need one tab between "
-                    "them; or name the references' file too."
-                )
-            pairs.append(line.partition("\t")[::2])
+        pairs = read_pairs(paths[0])
     else:
         raise InputError("Name a file of sources and one of references, or one file with both.")
     if not (pairs := [pair for pair in pairs if any(pair)]):

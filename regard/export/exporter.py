@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import shutil
+import warnings
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
@@ -136,7 +137,8 @@ def _quiet_transformers() -> Iterator[None]:
     log.set_verbosity_error()
     log.disable_progress_bar()
     try:
-        yield
+        with warnings.catch_warnings(action="ignore"):
+            yield
     finally:
         log.set_verbosity(verbosity)
         if had_bars:

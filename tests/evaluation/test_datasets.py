@@ -68,3 +68,16 @@ def test_parallel_text_must_match_line_by_line(tmp_path):
     assert parallel_text([d]) == (["One"], ["Eins"])
     with pytest.raises(InputError, match="has 3 lines"):
         parallel_text([a, c])
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        'Say "hi".\tSag "hi".\nGo\tGeh',
+        '"Say ""hi""."\t"Sag ""hi""."\r\nGo\tGeh\r\n\t\r\n',
+        '"Say ""hi""."\t"Sag ""hi""."\n"Go"\t"Geh"',
+    ],
+)
+def test_a_spreadsheets_quotes_are_no_part_of_the_text(table, tmp_path):
+    (tmp_path / "pairs.tsv").write_bytes(table.encode())
+    assert parallel_text([tmp_path / "pairs.tsv"]) == (['Say "hi".', "Go"], ['Sag "hi".', "Geh"])

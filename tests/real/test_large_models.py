@@ -29,7 +29,9 @@ def test_real_translators_match_generate(name, target, prefix, texts, from_hub):
             found = translator.translate_batch(texts, target, "en", format="raw", beam_size=beams)
             for text, translation in zip(texts, found, strict=True):
                 inputs = tokenizer(prefix + text, return_tensors="pt")
-                [output] = model.generate(**inputs, num_beams=beams, max_new_tokens=200)
+                # Where regard stops a loop.
+                limit = 3 * inputs.input_ids.shape[1] + 16 + translator.spec.generation.min_length
+                [output] = model.generate(**inputs, num_beams=beams, max_new_tokens=limit)
                 assert translation == tokenizer.decode(
                     output, skip_special_tokens=True, clean_up_tokenization_spaces=False
                 )

@@ -16,6 +16,7 @@ from regard.runtime.translation.tokenizer import IN_WORD
 
 Kind = Literal["cross", "encoder", "decoder"]
 
+_TINY = np.finfo(np.float32).tiny
 _WORD_OR_MARK = regex.compile(rf"{IN_WORD}++(?:['\u2019-]{IN_WORD}++)*+|(?=\S)\X", regex.V1)
 
 
@@ -88,8 +89,19 @@ def between_words(source: Side, target: Side, weights: NDArray[Any], kind: Kind)
         "decoder": (target, weights[1:, 1:], target),
         "cross": (target, weights[:-1], source),
     }[kind]
-    summed = (rows.tokens @ weights @ columns.tokens.T).astype(np.float64)
-    return np.asarray(summed / summed.sum(1, keepdims=True).clip(min=np.finfo(np.float32).tiny))
+    return _shares((rows.tokens @ weights @ columns.tokens.T).astype(np.float64))
+
+
+def aligning_attention(outputs: Arrays) -> NDArray[Any]:
+    """Cross-attention for each output token, averaged over the layers and heads.
+
+    The first third of a decoder looks at the source of the token that it reads, and the rest at
+    the source of the one that it is choosing.
+    """
+    layers = outputs["cross"].astype(np.float32).mean(1)
+    early = len(layers) // 3
+    layers[:early, :-1] = layers[:early, 1:]
+    return np.asarray(layers.mean(0))
 
 
 def link(source: Side, target: Side, cross: NDArray[Any]) -> NDArray[Any]:
@@ -100,5 +112,10 @@ def link(source: Side, target: Side, cross: NDArray[Any]) -> NDArray[Any]:
     copied = (ours[:, None] == theirs) & (np.char.str_len(theirs) > 2)
     worded = [[each[0].isalnum() or each[0] == GAP for each in side] for side in (ours, theirs)]
     unlike = np.array(worded[0], bool)[:, None] != np.array(worded[1], bool)
-    links = links * np.where(unlike, 0.25, 1) * np.where(copied, 4, 1)
-    return np.asarray(links / links.sum(1, keepdims=True).clip(min=np.finfo(np.float32).tiny))
+    links = _shares(links * np.where(unlike, 0.25, 1) * np.where(copied, 4, 1))
+    # Some source words draw attention from everywhere, and that says little.
+    return _shares(links / np.sqrt(links.sum(0).clip(min=_TINY)))
+
+
+def _shares(rows: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(rows / rows.sum(1, keepdims=True).clip(min=_TINY))

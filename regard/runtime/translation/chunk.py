@@ -16,6 +16,7 @@ from regard.runtime.translation.alignment import (
     Selection,
     SentenceAttention,
     Word,
+    aligning_attention,
     between_words,
     link,
 )
@@ -26,7 +27,7 @@ from regard.runtime.translation.prompt import Prompt
 from regard.runtime.translation.rendering import Linked, Rendered, render
 
 Weights = tuple[NDArray[Any], NDArray[Any]]
-"""The attention that was asked for, and the mean cross-attention."""
+"""The attention that was asked for, and that which aligns."""
 
 # Up to this many plain sentences cost the event loop less than handing them to a thread would.
 INLINE_SENTENCES = 2
@@ -90,7 +91,7 @@ class ChunkTranslator:
 
     def _explain(self, draft: Draft, engine: SentenceEngine) -> Weights:
         outputs = engine.explain(draft.prompt.tokens, draft.output)
-        return (self.selection or Selection()).pick(outputs), Selection().pick(outputs)
+        return (self.selection or Selection()).pick(outputs), aligning_attention(outputs)
 
     def _finish(self, versions: Sequence[Draft], weights: dict[Draft, Weights]) -> Finished:
         linked = [self._link(each, weights[each]) if each in weights else None for each in versions]

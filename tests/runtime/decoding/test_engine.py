@@ -4,11 +4,11 @@ import torch
 import transformers
 
 from regard.manifest import Bundle
+from regard.runtime.decoding.engine import SentenceEngine
+from regard.runtime.decoding.search import Search
 from regard.runtime.device import Device
 from regard.runtime.runner import Runner
 from regard.runtime.sessions import Sessions
-from regard.runtime.decoding.engine import SentenceEngine
-from regard.runtime.decoding.search import Search
 
 
 def make_engine(bundles, precision, batched=False):
