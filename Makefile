@@ -6,7 +6,7 @@ BIN := .venv/bin
 INSTALL := -m pip install --quiet --constraint constraints.txt
 GPU_EXTRA := $(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
 
-.PHONY: serve test test-libraries test-large lint bench bench-area fidelity gpu-check
+.PHONY: serve test test-libraries test-large lint bench bench-area bench-attention fidelity gpu-check
 
 serve: .venv/.installed
 	$(BIN)/regard serve $(ARGS)
@@ -31,6 +31,9 @@ bench: .venv/.installed-dev .venv-peers/.installed
 
 bench-area: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.area $(ARGS)
+
+bench-attention: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.attention --data $(DATA) $(ARGS)
 
 fidelity: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.fidelity --data $(DATA) $(ARGS)

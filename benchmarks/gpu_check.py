@@ -28,7 +28,6 @@ from regard.runtime.golden import distance
 from regard.runtime.loading import load_model
 from regard.runtime.runner import Runner
 from regard.runtime.sessions import Sessions
-from regard.runtime.translation.alignment import Selection
 from regard.runtime.vision.engine import PictureEngine
 from regard.settings import ModelSettings
 
@@ -176,10 +175,7 @@ def check_attention(subject, _):
         settings = ModelSettings(precision=precision)
         with load_model(subject.name, subject.bundle, settings, device) as model:
             if subject.name == "t5":
-                selection = Selection("encoder")
-                [found] = model.attention(
-                    "good morning to you", "de", selection=selection
-                ).sentences
+                [found] = model.attention("good morning to you", "de", kind="encoder").sentences
                 maps.append(np.array(found.attention))
             else:
                 maps.append(np.array(model.attention(built_in_pictures()[0], label=0).map))

@@ -43,6 +43,11 @@ class ExportError(RegardError):
     """A checkpoint cannot be read, is not supported, or failed its check."""
 
 
+def check_index(name: str, index: int | None, count: int) -> None:
+    if index is not None and not 0 <= index < count:
+        raise InputError(f"{name} must be from 0 to {count - 1}.")
+
+
 def describe_invalid(error: ValidationError) -> str:
     """Name the first invalid field, and leave out its value, which may be private."""
     first = error.errors()[0]

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from regard.errors import BundleError, describe_invalid
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # Raise it with any change to what an export writes: cached bundles are keyed on it.
 EXPORTER_VERSION = 2
 
@@ -64,11 +64,19 @@ class Preprocessing(Record):
         )
 
 
+class AttentionLayer(Record):
+    heads: int
+    merged: int
+    """How many patches lie along a side of one of its tokens."""
+
+
 class Classification(Record):
     task: Literal["classification"] = "classification"
     labels: list[str]
     scores: Literal["softmax", "sigmoid"]
     preprocessing: Preprocessing
+    patch_size: int
+    attention_layers: list[AttentionLayer]
 
     def describe(self) -> str:
         return f"{self.preprocessing.describe()}; {self.scores} over {len(self.labels)} labels"
@@ -116,6 +124,8 @@ class Translation(Record):
     max_source_tokens: int
     max_target_tokens: int
     vocabulary_size: int
+    encoder_layers: int
+    encoder_heads: int
     decoder_layers: int
     heads: int
     head_size: int
@@ -148,11 +158,14 @@ class Check(Record):
         )
 
 
-class Format(Record):
+class Contents(Record):
+    """What a manifest of any format version has."""
+
     format_version: int
+    checksums: dict[str, str]
 
 
-class Manifest(Format):
+class Manifest(Contents):
     format_version: int = FORMAT_VERSION
     source: str
     revision: str | None
@@ -161,7 +174,6 @@ class Manifest(Format):
     spec: Annotated[Classification | Translation, Field(discriminator="task")]
     checked_against: str
     checks: dict[Precision, Check]
-    checksums: dict[str, str]
 
     @property
     def precisions(self) -> list[Precision]:
@@ -205,10 +217,10 @@ class Bundle:
     def open(cls, folder: Path) -> Self:
         text = (folder / MANIFEST_FILE).read_bytes()
         try:
-            if (found := Format.model_validate_json(text).format_version) > FORMAT_VERSION:
+            if (found := Contents.model_validate_json(text).format_version) != FORMAT_VERSION:
                 raise BundleError(
-                    f"{folder} has bundle format {found}, and this regard reads up to "
-                    f"{FORMAT_VERSION}; upgrade regard."
+                    f"{folder} has bundle format {found}, and this regard reads {FORMAT_VERSION}; "
+                    + ("upgrade regard." if found > FORMAT_VERSION else "export it again.")
                 )
             return cls(folder, Manifest.model_validate_json(text))
         except ValidationError as error:

@@ -70,6 +70,8 @@ def test_translate_keeps_the_line_ends_of_a_windows_file(bundles, translator):
         ("serve", {"REGARD_MODELS": "/no/such/place"}, "does not exist"),
         ("translate --target de --model {bundles}/vit", {}, "not a translation model"),
         ("translate", {}, "--target"),
+        ("attention --kind cross", {}, "add --target"),
+        ("attention --target de --method raw", {}, "for a picture"),
     ],
 )
 def test_a_mistake_gets_one_line(arguments, environment, message, bundles, tmp_path):
@@ -94,6 +96,21 @@ def test_translate_reads_a_page_and_a_glossary(bundles, tmp_path):
     options = ["--target", "de", "--model", bundles, "--glossary", tmp_path / "terms.tsv"]
     result = run("translate", tmp_path / "page.html", *options)
     assert result.stdout == b'<p title="the town">A &amp; B</p>'
+
+
+def test_attention_writes_what_the_server_answers(bundles, client, photo, tmp_path):
+    (picture := tmp_path / "a.png").write_bytes(photo())
+    arguments = ["attention", picture, "--model", bundles / "swin", "--layer", 1]
+    path = "/attention/image?model=swin&layer=1"
+    assert json.loads(run(*arguments).stdout) == client.post(path, content=photo()).json()
+    run(*arguments, "-o", tmp_path / "map.png")
+    drawn = client.post(f"{path}&format=png", content=photo())
+    assert (tmp_path / "map.png").read_bytes() == drawn.content
+    assert (run(*arguments, "-o", picture).returncode, picture.read_bytes()) == (1, photo())
+
+    arguments = ["attention", "--model", bundles, "--target", "de", "--kind", "encoder"]
+    answer = client.post("/attention/text?kind=encoder&target=de&q=The train.").json()
+    assert json.loads(run(*arguments, stdin=b"The train.").stdout) == answer
 
 
 def test_eval_scores_pictures_at_each_precision(bundles, photo, scores_of, tmp_path):

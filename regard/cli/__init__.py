@@ -1,5 +1,5 @@
 """The command line."""
 
-from regard.cli.commands import main
+from regard.cli.entry import main
 
 __all__ = ["main"]

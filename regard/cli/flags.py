@@ -1,11 +1,25 @@
-"""Makes flags from the classes that declare and check the options."""
+"""The flags that commands share, and those made from the classes that declare options."""
 
 from collections.abc import Callable
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from pathlib import Path
+from typing import Any, BinaryIO, Literal, TypeVar, get_args, get_origin
 
 import click
 from pydantic import BaseModel
 from pydantic_settings import BaseSettings
+
+from regard.runtime.text.document import Format
+from regard.text_files import read_pairs
+
+EXISTING = click.Path(exists=True, path_type=Path)
+_TEXT_FLAGS = (
+    click.option("--source", help="The text's language. [default: auto]"),
+    click.option(
+        "--format", type=click.Choice(get_args(Format)), help="[default: html for .html, else text]"
+    ),
+    click.option("--glossary", type=EXISTING, help="A term, a tab and its translation a line."),
+    click.option("--beam-size", type=int, help="1 to 8. [default: the checkpoint's]"),
+)
 
 Command = TypeVar("Command", bound=Callable[..., None])
 
@@ -25,6 +39,22 @@ def flags_from(options: type[BaseModel]) -> Callable[[Command], Command]:
         return command
 
     return decorate
+
+
+def text_flags(command: Command) -> Command:
+    for flag in reversed(_TEXT_FLAGS):
+        command = flag(command)
+    return command
+
+
+def text_options(file: BinaryIO, options: dict[str, Any]) -> dict[str, Any]:
+    """Take the values of `text_flags` out of a command's options, as a translator's keywords."""
+    chosen = {name: options.pop(name) for name in ("source", "format", "glossary", "beam_size")}
+    if not chosen["format"] and str(file.name).lower().endswith((".html", ".htm", ".xhtml")):
+        chosen["format"] = "html"
+    if chosen["glossary"]:
+        chosen["glossary"] = dict(read_pairs(chosen["glossary"]))
+    return given(chosen)
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:

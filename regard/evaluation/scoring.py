@@ -100,7 +100,7 @@ def precisions_to_try(entry: Entry, settings: ModelSettings, device: Device) -> 
     return [each for each in held if each != "int8" or device.kind == "cpu"]
 
 
-def evaluate(
+def score_each_precision(
     entry: Entry, data: Any, settings: ModelSettings, device: Device, watch: Any
 ) -> Iterator[Score]:
     """`data` is `Pictures` or `Texts`. `watch` wraps the answers, as a progress bar does."""

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from filelock import FileLock
+from pydantic import ValidationError
 
-from regard.errors import BundleError, ExportError
-from regard.manifest import MANIFEST_FILE, Bundle, is_bundle
+from regard.errors import ExportError
+from regard.manifest import MANIFEST_FILE, Contents, is_bundle
 
 
 @contextlib.contextmanager
@@ -43,11 +44,12 @@ def check_replaceable(destination: Path, force: bool) -> None:
             f"{destination} holds something that is not a bundle; choose another name."
         )
     try:
-        own = {MANIFEST_FILE, *Bundle.open(destination).manifest.checksums}
-    except BundleError as error:
+        listed = Contents.model_validate_json((destination / MANIFEST_FILE).read_bytes())
+    except ValidationError as error:
         raise ExportError(
             f"The manifest in {destination} cannot be read; remove that folder first."
         ) from error
+    own = {MANIFEST_FILE, *listed.checksums}
     for path in destination.rglob("*"):
         if path.is_file() and path.relative_to(destination).as_posix() not in own:
             raise ExportError(f"{path} is not part of the bundle; move it, or choose another name.")

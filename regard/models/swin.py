@@ -86,6 +86,11 @@ def gather_tokens(x: Tensor, order: Tensor, count: int) -> Tensor:
     return ops.take(x, 1, order.flatten())
 
 
+def scatter_tokens(x: Tensor, order: Tensor, count: int) -> Tensor:
+    """Undo `gather_tokens`, and drop the padding."""
+    return ops.take(x, 1, order.flatten().argsort()[:count])
+
+
 class Block(Module):
     def __init__(self, config: SwinConfig, stage: int, grid: Grid, shifted: bool) -> None:
         super().__init__()
@@ -105,9 +110,12 @@ class Block(Module):
         x = x + self.attend_in_windows(self.attention_norm(x), maps)
         return x + self.feed_forward(self.feed_forward_norm(x))
 
+    def order(self) -> Tensor:
+        return window_order(self.grid, self.window, self.shift, self.pad_first)
+
     def attend_in_windows(self, x: Tensor, maps: list[Tensor] | None) -> Tensor:
         attention, count = self.attention, self.grid[0] * self.grid[1]
-        order = window_order(self.grid, self.window, self.shift, self.pad_first).T
+        order = self.order().T
         places, windows = order.shape
         bias = self.position_bias[relative_position_index(self.window)].permute(2, 0, 1)
         bias = bias + shift_mask(self.grid, self.window, self.shift)[:, None]
@@ -120,7 +128,7 @@ class Block(Module):
         )
         x = attention.mix(query, key, value, windows * attention.heads, bias, None, maps)
         x = x.reshape(-1, places * windows, self.width)
-        return attention.output(ops.take(x, 1, order.flatten().argsort()[:count]))
+        return attention.output(scatter_tokens(x, order, count))
 
 
 class PatchMerging(Module):
@@ -173,9 +181,16 @@ class Swin(Module):
         """uint8 [batch, height, width, 3] -> logits [batch, classes]"""
         return self.head(self._tokens(pixels, None).mean(1))
 
-    def patch_logits(self, pixels: Tensor, maps: list[Tensor]) -> Tensor:
-        """The head applied to each token. A map is [batch, windows * heads, places, places]."""
-        return self.head(self._tokens(pixels, maps))
+    def explain(self, pixels: Tensor, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """The logits, and the head applied to each token. `maps` collects the attention.
+
+        A map is [batch, windows * heads, places, places].
+        """
+        tokens = self._tokens(pixels, maps)
+        return self.head(tokens.mean(1)), self.head(tokens)
+
+    def each_block(self) -> list[Block]:
+        return [module for module in self.modules() if isinstance(module, Block)]
 
     def _tokens(self, pixels: Tensor, maps: list[Tensor] | None) -> Tensor:
         x = self.embedding_norm(self.embedding(pixels))

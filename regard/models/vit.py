@@ -63,24 +63,27 @@ class ViT(Module):
 
     def forward(self, pixels: Tensor) -> Tensor:
         """uint8 [batch, height, width, 3] -> logits [batch, classes]"""
+        return self._logits(self._before_last_block(pixels, None))
+
+    def explain(self, pixels: Tensor, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """The logits, and the head applied to each patch. `maps` collects the attention."""
+        config, x = self.config, self._before_last_block(pixels, maps)
+        last = self.blocks[-1](x, 0, maps)
+        patches = self.norm(last.narrow(1, config.leading_tokens, self.patch_count))
+        read = cat([patches] * config.head_tokens, 2) if config.head_tokens > 1 else patches
+        return self._logits(x), self.head(read)
+
+    def _before_last_block(self, pixels: Tensor, maps: list[Tensor] | None) -> Tensor:
+        x = F.pad(self.embedding(pixels), (0, 0, self.config.leading_tokens, 0)) + self.positions
+        for block in list(self.blocks)[:-1]:
+            x = block(x, 0, maps)
+        return x
+
+    def _logits(self, x: Tensor) -> Tensor:
         config = self.config
-        x = self._run_blocks(pixels, config.head_tokens, None)
+        # The last block can skip the tokens that the head does not read.
+        x = self.blocks[-1](x, config.head_tokens, None)
         if config.head_tokens:
             return self.head(self.norm(x).reshape(-1, config.head_tokens * config.width))
         x = x.narrow(1, config.leading_tokens, self.patch_count)
         return self.head(self.norm(x.mean(1)) if config.norm_after_mean else self.norm(x).mean(1))
-
-    def patch_logits(self, pixels: Tensor, maps: list[Tensor]) -> Tensor:
-        """The head applied to each patch. `maps` collects each block's attention."""
-        x = self._run_blocks(pixels, 0, maps)
-        x = self.norm(x.narrow(1, self.config.leading_tokens, self.patch_count))
-        return self.head(
-            cat([x] * self.config.head_tokens, 2) if self.config.head_tokens > 1 else x
-        )
-
-    def _run_blocks(self, pixels: Tensor, keep: int, maps: list[Tensor] | None) -> Tensor:
-        x = F.pad(self.embedding(pixels), (0, 0, self.config.leading_tokens, 0)) + self.positions
-        for block in self.blocks:
-            # The last block can skip the tokens that the head does not read.
-            x = block(x, keep if block is self.blocks[-1] else 0, maps)
-        return x

@@ -121,7 +121,7 @@ class Model(ABC):
         return await asyncio.get_running_loop().run_in_executor(self._helpers, function, *arguments)
 
     async def _run(self, items: Sequence[Any], rows_each: int = 1) -> list[Any]:
-        return await asyncio.wrap_future(self._lanes.queue.put(items, rows_each)) if items else []
+        return await asyncio.wrap_future(self._lanes.queue.put(items, rows_each))
 
 
 class _UnfitPrecisionError(BundleError):

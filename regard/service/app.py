@@ -7,7 +7,7 @@ from fastapi import FastAPI
 from regard.service import failures
 from regard.service.context import Context
 from regard.service.registry import Registry
-from regard.service.routes import operations, pictures, texts
+from regard.service.routes import operations, pictures, playground, texts
 from regard.settings import ServerSettings
 
 
@@ -22,7 +22,7 @@ def create_app(registry: Registry, settings: ServerSettings) -> FastAPI:
         redoc_url=None,
     )
     app.state.context = Context(registry, settings)
-    for routes in (pictures, texts, operations):
+    for routes in (pictures, texts, operations, playground):
         app.include_router(routes.router)
     failures.install(app)
     return app

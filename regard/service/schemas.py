@@ -1,6 +1,6 @@
 """The shapes of requests and answers, and their place in the OpenAPI document."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import AliasChoices, AliasPath, BaseModel, Field, Json, model_validator
 
@@ -12,6 +12,8 @@ from regard.runtime.text.languages import AUTO
 from regard.runtime.translation.alignment import SentenceAttention
 from regard.runtime.translation.job import Options
 from regard.runtime.vision.classifier import Prediction
+from regard.runtime.vision.maps import Method
+from regard.runtime.vision.overlay import MAX_SIDE
 
 
 def _or_parameter(name: str, parameter: str) -> AliasChoices:
@@ -22,6 +24,16 @@ def _or_parameter(name: str, parameter: str) -> AliasChoices:
 class PictureFields(BaseModel):
     model: str | None = None
     top_k: int = Field(5, ge=1, validation_alias=_or_parameter("top_k", "top_k"))
+
+
+class MapFields(BaseModel):
+    model: str | None = None
+    method: Method | None = Field(None, description="By default rollout for ViT, class for Swin")
+    label: str | int | None = Field(None, description="For class: a name or an index")
+    layer: int | None = Field(None, description="For raw: from 0; by default the last")
+    head: int | None = Field(None, description="For raw: from 0; by default the mean of all")
+    format: Literal["json", "png"] | None = None
+    size: int = Field(MAX_SIDE, ge=1, le=MAX_SIDE, description="For png: the longest side")
 
 
 class TextFields(BaseModel):
@@ -102,8 +114,16 @@ class ModelCard(BaseModel):
     source: str
     revision: str | None
     preprocessing: Preprocessing | list[Direction]
+    heads: dict[str, list[int]]
+    """Each layer's number of attention heads: under `raw`, or under each kind of a translator's."""
     checked_against: str
     checks: dict[Precision, Check]
+
+
+def query_parameters(fields: type[BaseModel]) -> dict[str, Any]:
+    """Documents the fields that a route reads by itself."""
+    properties = fields.model_json_schema()["properties"]
+    return {"parameters": [{"name": k, "in": "query", "schema": v} for k, v in properties.items()]}
 
 
 def body_examples(content: dict[str, Any]) -> dict[str, Any]:

@@ -17,7 +17,9 @@ def post(from_hub, command):
         serving([*command, "serve", bundle.folder]) as server,
         httpx.Client(base_url=server.url, timeout=120) as client,
     ):
-        yield lambda **fields: client.post("/translate", json={"target": "de"} | fields).json()
+        yield lambda path="/translate", **fields: client.post(
+            path, json={"target": "de"} | fields
+        ).json()
 
 
 @pytest.mark.parametrize(
@@ -88,3 +90,20 @@ def test_sample_texts_behave_as_listed(shared_data, post):
         assert re.search(case.get("pattern", ""), found), found
         assert re.search(".*".join(map(re.escape, case.get("keeps", []))), found, re.DOTALL), found
         assert not re.search("<unk>|⁇", found)
+
+
+def test_words_align_across_reordering_and_protected_spans(post):
+    text = "Hi 🎉!\n  The old man has bought a car in Austria for {name}."
+    answer = post("/attention/text", q=text)
+    sentence, texts = answer["sentences"][1], (text, answer["translatedText"])
+    pairs = {
+        tuple(
+            whole[word["start"] : word["end"]]
+            for whole, word in zip(
+                texts, (sentence["source"][a], sentence["target"][b]), strict=True
+            )
+        )
+        for a, b in sentence["alignment"]
+    }
+    sure = {"man": "Mann", "bought": "gekauft", "Austria": "Österreich", "{name}": "{name}"}
+    assert pairs >= set(sure.items())

@@ -1,16 +1,18 @@
 import base64
+import io
 import json
 from dataclasses import asdict
 
 import httpx
 import numpy as np
 import pytest
+from PIL import Image
 
 from benchmarks.load import send_all, serving
 from benchmarks.random_models import random_sentences
 from regard.export import export_bundle
 
-TEXT = "Good morning. You read the book!\n\n- The train"
+TEXT = "Good 🎉 morning. You read {the} book!\n\n- The train"
 
 
 def encoded(data):
@@ -103,6 +105,12 @@ def test_the_texts_language_picks_among_models(bundles, checkpoints, command, tm
         ("/classify", {"json": {"inputs": "a path?"}}, 400, "base64"),
         ("/classify/batch", {"json": {"inputs": [""] * 257}}, 413, "256 pictures"),
         ("/attention/image?method=nope", {}, 400, "rollout"),
+        ("/attention/image?layer=2", {}, 400, "0 to 1"),
+        ("/attention/image?model=swin&layer=0&head=2", {}, 400, "0 to 1"),
+        ("/attention/image?method=rollout&label=1", {}, 400, "method class"),
+        ("/attention/image?method=class&head=1", {}, 400, "method raw"),
+        ("/attention/image?label=10", {}, 400, "below 10"),
+        ("/attention/text?target=de", {"json": {"q": "a" * 100_001}}, 413, "100000"),
         ("/translate", {"content": "{"}, 400, "not valid JSON"),
         ("/translate", {"content": '{"q": "\\ud800", "target": "de"}'}, 400, "not valid JSON"),
         ("/translate", {"json": ["a"]}, 400, "JSON object"),
@@ -116,6 +124,7 @@ def test_the_texts_language_picks_among_models(bundles, checkpoints, command, tm
         ("/translate?q=a&target=de&alternatives=8", {}, 400, "0 to 7"),
         ("/translate?q=a&target=de&glossary=[", {}, 400, "glossary"),
         ("/translate?q=a&target=de", {"json": {"glossary": {" ": "a"}}}, 400, "empty term"),
+        ("/translate?q=a&target=de", {"json": {"glossary": {"a": "b" * 201}}}, 413, "200 char"),
         ("/translate?q=a&target=de&format=pdf", {}, 400, "format"),
         ("/translate?target=fr&q=Das ist ein sehr kleines Haus.", {}, 400, "German"),
         ("/detect", {}, 400, "q"),
@@ -141,6 +150,15 @@ def test_a_map_explains_the_answer_of_classify(client, photo, model, method, cel
     assert (found["model"], found["method"], found["box"]) == (model, method, [0, 0, 60, 40])
     heat = np.array(found["map"])
     assert (heat.shape, heat.min(), heat.max()) == ((cells, cells), 0, 1)
+
+
+def test_a_map_comes_as_a_png_when_asked_for(client, photo):
+    by_query = client.post("/attention/image?format=png", content=photo())
+    by_header = client.post("/attention/image", content=photo(), headers={"Accept": "image/png"})
+    assert (by_query.headers["Content-Type"], by_query.content) == ("image/png", by_header.content)
+    assert Image.open(io.BytesIO(by_query.content)).size == (60, 40)
+    smaller = client.post("/attention/image?format=png&size=30", content=photo())
+    assert Image.open(io.BytesIO(smaller.content)).size == (30, 20)
 
 
 @pytest.mark.parametrize(
@@ -183,7 +201,7 @@ def test_the_server_describes_itself(client):
     english = {"code": "en", "name": "English", "targets": ["de", "fr"]}
     assert client.get("/languages").json()[0] == english
     assert client.get("/healthz").status_code == 200
-    assert len(client.get("/openapi.json").json()["paths"]) == 10
+    assert len(client.get("/openapi.json").json()["paths"]) == 11
 
 
 def test_answers_are_the_same_alone_and_among_32_clients(server, photo):

@@ -60,9 +60,10 @@ def _load(path: Path) -> Any:
         with torch.serialization.safe_globals(_stand_ins(path)):
             return torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # the two loaders fail in many ways
-        kind = "safetensors" if path.suffix == ".safetensors" else "PyTorch"
-        cause = first_line(error) if isinstance(error, OSError) else "cut off, or of another format"
-        raise ExportError(f"{path} cannot be read as {kind} weights: {cause}.") from error
+        cause = "it is cut off, is no checkpoint, or is from before torch 1.6 and holds objects"
+        if isinstance(error, OSError) or path.suffix == ".safetensors":
+            cause = first_line(error)
+        raise ExportError(f"{path} cannot be read: {cause}.") from error
 
 
 def _stand_ins(path: Path) -> list[Any]:

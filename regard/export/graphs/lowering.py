@@ -82,8 +82,8 @@ class Lowering(Builder):
     def mul(self, x: Value, y: Operand) -> Value:
         return x if isinstance(y, float) and y == 1 else self.op("Mul", x, self._value(y))
 
-    def matmul(self, x: Value, y: Value) -> Value:
-        return self.op("MatMul", x, y)
+    def matmul(self, x: Operand, y: Value) -> Value:
+        return self.op("MatMul", self._value(x), y)
 
     def mean(self, x: Value, dim: int) -> Value:
         return self.op("ReduceMean", x, self.literal([dim]), keepdims=0)
@@ -123,8 +123,6 @@ class Lowering(Builder):
 
     def pad(self, x: Value, pad: Sequence[int], **_: Any) -> Value:
         """Zeros around the last dimensions, listed from the last one back as in PyTorch."""
-        if not any(pad):
-            return x
         axes = self.literal([-1 - index for index in range(len(pad) // 2)])
         return self.op("Pad", x, self.literal([*pad[::2], *pad[1::2]]), None, axes)
 

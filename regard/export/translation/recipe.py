@@ -51,6 +51,8 @@ def translation_recipe(source: TranslatorSource, samples: Path | None) -> Recipe
         max_source_tokens=config.encoder.max_tokens,
         max_target_tokens=config.decoder.max_tokens,
         vocabulary_size=config.decoder.vocabulary_size,
+        encoder_layers=config.encoder.layers,
+        encoder_heads=config.encoder.heads,
         decoder_layers=config.decoder.layers,
         heads=config.decoder.heads,
         head_size=config.decoder.head_size,

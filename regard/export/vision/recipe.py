@@ -25,7 +25,7 @@ from regard.export.rewrites import fold_attention_biases
 from regard.export.vision.building import build_classifier
 from regard.export.vision.declared import read_declared
 from regard.export.vision.families import Family
-from regard.export.vision.graphs import classifier_traces
+from regard.export.vision.graphs import attention_layers, classifier_traces
 from regard.export.vision.preprocessing import choose_geometry, choose_labels, make_preprocessing
 from regard.export_options import ExportOptions, LayerOptions, PictureOptions, ViTOptions, require
 from regard.manifest import Classification, Preprocessing
@@ -55,7 +55,8 @@ def vision_recipe(
         config = transformers.AutoConfig.from_pretrained(checkpoint.folder)
         options.allow_only("a model with a transformers config", PictureOptions)
     else:
-        options.allow_only(f"a {family}", PictureOptions, LayerOptions, ViTOptions)
+        pooling = [ViTOptions] if family.architecture == "vit" else []
+        options.allow_only(f"a {family}", PictureOptions, LayerOptions, *pooling)
     declared, renamed = read_declared(checkpoint, config), rename(weights, family.table)
     settings = {k: v for k, v in declared.options.items() if v is not None} | options.given()
     resize, seen = choose_geometry(declared, options)
@@ -101,6 +102,8 @@ def vision_recipe(
             labels=labels,
             scores="sigmoid" if independent else "softmax",
             preprocessing=preprocessing,
+            patch_size=model.config.patches.size,
+            attention_layers=attention_layers(model),
         ),
         traces=classifier_traces(model),
         hints=Hints(

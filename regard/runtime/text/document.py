@@ -17,8 +17,10 @@ Format = Literal["text", "html", "raw"]
 
 NO_GLOSSARY = Glossary({})
 ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
-# A line of some length that breaks off in mid-sentence, as in an e-mail.
-_WRAP = regex.compile(r"(?<=[^\n\t]{30}[\p{L},]) ?\r?\n *+(?=\p{Ll}++[\s,.!?'-])(?![a-z][.)] )")
+# A line of a usual width that breaks off in mid-sentence, as in an e-mail.
+_WRAP = regex.compile(
+    r"(?m)(?= ?\r?\n)(?<=^[^\n\t]{30,100}[\p{L},]) ?\r?\n *+(?=\p{Ll}++[\s,.!?'-])(?![a-z][.)] )"
+)
 _PARAGRAPH = regex.compile(r"(?:[^\r\n]++\r?\n?)++")
 _PROSE = regex.compile(r"(?s)\P{L}*+\p{Lu}.*\p{STerm}")
 

@@ -16,6 +16,7 @@ GAP = "\ufffc"
 UNKNOWN = "\ufffd"
 """In a model's output, what its vocabulary could not spell."""
 MAX_GLOSSARY_TERMS = 1000
+MAX_TERM_CHARACTERS = 200
 
 Role = Literal["word", "number", "symbol", "open", "close", "point", "space"]
 IN_VIEW: tuple[Role, ...] = ("word", "number", "symbol")
@@ -83,6 +84,8 @@ class Glossary:
     def __init__(self, translations: Mapping[str, str]) -> None:
         if len(translations) > MAX_GLOSSARY_TERMS:
             raise LimitError(f"The glossary is past the limit of {MAX_GLOSSARY_TERMS} terms.")
+        if any(len(each) > MAX_TERM_CHARACTERS for pair in translations.items() for each in pair):
+            raise LimitError(f"A term is past the limit of {MAX_TERM_CHARACTERS} characters.")
         self._exact = {" ".join(term.split()): text for term, text in translations.items()}
         if "" in self._exact:
             raise InputError("The glossary has an empty term.")

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from regard.errors import InputError
+from regard.errors import InputError, check_index
+from regard.manifest import Translation
 from regard.runtime.runner import Arrays
 from regard.runtime.text.holds import GAP
 from regard.runtime.text.traced import Span, Traced
@@ -71,11 +72,16 @@ class Selection:
     layer: int | None = None
     head: int | None = None
 
+    def check(self, spec: Translation) -> None:
+        if self.kind not in get_args(Kind):
+            raise InputError("kind must be cross, encoder or decoder.")
+        encoder = self.kind == "encoder"
+        check_index("layer", self.layer, spec.encoder_layers if encoder else spec.decoder_layers)
+        check_index("head", self.head, spec.encoder_heads if encoder else spec.heads)
+
     def pick(self, outputs: Arrays) -> NDArray[Any]:
         weights = outputs[self.kind].astype(np.float32)
-        for name, index in (("layer", self.layer), ("head", self.head)):
-            if index is not None and not 0 <= index < len(weights):
-                raise InputError(f"{name} must be from 0 to {len(weights) - 1}.")
+        for index in (self.layer, self.head):
             weights = weights.mean(0) if index is None else weights[index]
         return weights
 

@@ -7,13 +7,14 @@ from collections import deque
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from typing import Any
 
+from regard.errors import LimitError
 from regard.manifest import Bundle, Translation
 from regard.runtime.decoding.engine import CPU_ROWS, GPU_ROWS, SentenceEngine
 from regard.runtime.device import Device
 from regard.runtime.model import Model, wait_for
 from regard.runtime.runner import Runner
 from regard.runtime.text.languages import AUTO
-from regard.runtime.translation.alignment import Selection
+from regard.runtime.translation.alignment import Kind, Selection
 from regard.runtime.translation.chunk import ChunkTranslator
 from regard.runtime.translation.codec import Codec
 from regard.runtime.translation.job import Finished, Job, Options, Translated
@@ -21,6 +22,8 @@ from regard.settings import ModelSettings
 
 # A step holds the interpreter for a part of its time, so more lanes would queue for that.
 MAX_LANES = 4
+# The answer has a number for every pair of words in a sentence.
+MAX_EXPLAINED_CHARACTERS = 100_000
 
 
 class Translator(Model):
@@ -70,20 +73,26 @@ class Translator(Model):
         text: str,
         target: str,
         source: str = AUTO,
-        selection: Selection = Selection(),  # noqa: B008  (it is frozen)
+        *,
+        kind: Kind = "cross",
+        layer: int | None = None,
+        head: int | None = None,
         **options: Any,
     ) -> Translated:
         """Translate, and show in `sentences` what each word drew on."""
         chosen = Options(target, source, **options)
-        return wait_for(self.translate_async([text], chosen, selection))[0]
+        return wait_for(self.attention_async(text, chosen, Selection(kind, layer, head)))
 
-    async def translate_async(
-        self, texts: Sequence[str], options: Options, selection: Selection | None = None
-    ) -> list[Translated]:
-        job = Job(texts, options, self._codec, self.spec)
-        async for _ in self._work(job, self._chunk_size, selection):
-            pass
-        return job.results() if len(texts) == 1 else await self._off_loop(job.results)
+    async def translate_async(self, texts: Sequence[str], options: Options) -> list[Translated]:
+        return await self._translate(texts, options, None)
+
+    async def attention_async(
+        self, text: str, options: Options, selection: Selection
+    ) -> Translated:
+        selection.check(self.spec)
+        if len(text) > MAX_EXPLAINED_CHARACTERS:
+            raise LimitError(f"Attention has a limit of {MAX_EXPLAINED_CHARACTERS} characters.")
+        return (await self._translate([text], options, selection))[0]
 
     async def stream_async(self, text: str, options: Options) -> AsyncGenerator[Translated]:
         job = Job([text], options, self._codec, self.spec)
@@ -101,6 +110,14 @@ class Translator(Model):
     @property
     def _chunk_size(self) -> int:
         return 2 * (GPU_ROWS if self.device.batched else CPU_ROWS * self._lane_count())
+
+    async def _translate(
+        self, texts: Sequence[str], options: Options, selection: Selection | None
+    ) -> list[Translated]:
+        job = Job(texts, options, self._codec, self.spec)
+        async for _ in self._work(job, self._chunk_size, selection):
+            pass
+        return job.results() if len(texts) == 1 else await self._off_loop(job.results)
 
     async def _work(self, job: Job, size: int, selection: Selection | None) -> AsyncGenerator[None]:
         """Translate in chunks that double from `size`, and pause whenever one is accepted.

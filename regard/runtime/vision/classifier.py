@@ -13,13 +13,12 @@ from regard.errors import InputError, ModelError
 from regard.manifest import Classification
 from regard.runtime.lanes import Errand
 from regard.runtime.model import Model, wait_for
-from regard.runtime.runner import Arrays, Runner
-from regard.runtime.vision import maps
+from regard.runtime.runner import Runner
 from regard.runtime.vision.engine import PictureEngine
+from regard.runtime.vision.maps import Method, Question, draw, scale_to_unit
+from regard.runtime.vision.overlay import MAX_SIDE, draw_overlay
 from regard.runtime.vision.pictures import Picture, prepare
 
-Method = Literal["rollout", "class"]
-METHODS: dict[str, Method] = {"vit": "rollout", "swin": "class"}
 # Up to this many cost the event loop less than handing them to a thread would.
 INLINE_PREDICTIONS = 100
 FILES_AT_ONCE = 64
@@ -35,11 +34,17 @@ class Prediction:
 @dataclass(frozen=True)
 class AttentionMap:
     model: str
-    method: Method
+    method: Method | None
     prediction: Prediction
     box: tuple[int, int, int, int]
     """Left, top, right and bottom of what the model saw, in the upright picture's pixels."""
     map: list[list[float]]
+    range: tuple[float, float]
+    """The values that the map's 0 and 1 stand for."""
+    explained: Prediction | None
+    """The class whose evidence it shows."""
+    layer: int | None
+    head: int | None
 
 
 def probabilities(logits: NDArray[Any], scores: Literal["softmax", "sigmoid"]) -> NDArray[Any]:
@@ -78,9 +83,13 @@ class Classifier(Model):
             batch = files[start : start + FILES_AT_ONCE]
             yield from zip(batch, self.classify_batch(list(map(_read, batch)), top_k), strict=True)
 
-    def attention(self, picture: bytes, label: int | str | None = None) -> AttentionMap:
-        """Where the model looked: rollout for ViT, and the evidence for `label` for Swin."""
-        return wait_for(self.attention_async(picture, label))
+    def attention(self, picture: bytes, **question: Any) -> AttentionMap:
+        """Where the model looked. The keywords are `Question`'s fields."""
+        return wait_for(self.attention_async(picture, Question(**question)))
+
+    def overlay(self, picture: bytes, found: AttentionMap, max_side: int = MAX_SIDE) -> bytes:
+        """A PNG of the map over its picture."""
+        return wait_for(self.overlay_async(picture, found, max_side))
 
     async def classify_async(self, picture: bytes, top_k: int = 5) -> list[Prediction]:
         [answer] = await self.classify_batch_async([picture], top_k)
@@ -106,18 +115,36 @@ class Classifier(Model):
         few = len(pictures) * top_k <= INLINE_PREDICTIONS
         return finish() if few else await self._off_loop(finish)
 
-    async def attention_async(self, picture: bytes, label: int | str | None = None) -> AttentionMap:
-        method = METHODS[self.manifest.architecture]
-        index = None if label is None else self._label_index(label)
+    async def attention_async(self, picture: bytes, question: Question) -> AttentionMap:
+        layers = self.spec.attention_layers
+        question = question.settle(self.manifest.architecture, layers)
+        index = None if question.label is None else self._label_index(question.label)
         with self._admit(1):
             prepared = await self._prepare(picture)
-            # The prediction comes from the fast graph, so that it is exactly `classify`'s.
-            errand = Errand(lambda engine: engine.explain(prepared))
-            logits, outputs = await self._run([prepared, errand])
+            errand = Errand(lambda engine: engine.explain(prepared, question.head_weights(layers)))
+            [outputs] = await self._run([errand])
+        logits = outputs["logits"][0].astype(np.float32)
         [prediction] = self._top(logits, 1)
-        index = prediction.index if index is None else index
-        cells = _draw(method, outputs, index, self.manifest.config)
-        return AttentionMap(self.name, method, prediction, prepared.box, cells.round(4).tolist())
+        [explained] = self._name(logits, [prediction.index if index is None else index])
+        cells = draw(question, explained.index, outputs, layers)
+        return AttentionMap(
+            self.name,
+            question.method,
+            prediction,
+            self._covered_box(prepared, outputs["rollout"].shape),
+            scale_to_unit(cells).round(6).tolist(),
+            (float(cells.min()), float(cells.max())),
+            explained if question.method == "class" else None,
+            question.layer,
+            question.head,
+        )
+
+    async def overlay_async(self, picture: bytes, found: AttentionMap, max_side: int) -> bytes:
+        if not 1 <= max_side <= MAX_SIDE:
+            raise InputError(f"size must be from 1 to {MAX_SIDE}.")
+        arguments = found.map, found.box, self.spec.preprocessing, self._settings, max_side
+        with self._admit(1):
+            return await self._off_loop(draw_overlay, picture, *arguments)
 
     def _make_engine(self, runner: Runner) -> PictureEngine:
         return PictureEngine(runner, self.spec.preprocessing)
@@ -136,10 +163,23 @@ class Classifier(Model):
     def _top(self, logits: NDArray[Any], top_k: int) -> list[Prediction]:
         if not np.isfinite(logits).all():
             raise ModelError(f"{self.name} gave scores that are not finite numbers.")
-        scores, count = probabilities(logits, self.spec.scores), min(top_k, len(logits))
+        count = min(top_k, len(logits))
         best = np.argpartition(-logits, count - 1)[:count].tolist()
-        best.sort(key=lambda index: (-logits[index], index))
-        return [Prediction(self.spec.labels[index], float(scores[index]), index) for index in best]
+        return self._name(logits, sorted(best, key=lambda index: (-logits[index], index)))
+
+    def _name(self, logits: NDArray[Any], indices: Sequence[int]) -> list[Prediction]:
+        scores = probabilities(logits, self.spec.scores)
+        return [Prediction(self.spec.labels[each], float(scores[each]), each) for each in indices]
+
+    def _covered_box(self, picture: Picture, grid: Sequence[int]) -> tuple[int, int, int, int]:
+        """A model may leave out the last pixels, where they fill no whole patch."""
+        left, top, right, bottom = picture.box
+        down, across = (
+            min(cells * self.spec.patch_size / pixels, 1)
+            for cells, pixels in zip(grid, picture.pixels.shape, strict=False)
+        )
+        right, bottom = left + (right - left) * across, top + (bottom - top) * down
+        return round(left), round(top), round(right), round(bottom)
 
     def _label_index(self, label: int | str) -> int:
         labels = self.spec.labels
@@ -155,17 +195,3 @@ def _read(file: Path) -> bytes | InputError:
         return file.read_bytes()
     except OSError as error:
         return InputError(f"The file cannot be read: {error.strerror}.")
-
-
-def _draw(
-    method: Method, outputs: Arrays, index: int, config: dict[str, Any]
-) -> NDArray[np.float64]:
-    evidence = outputs["patch_logits"][0, :, :, index]
-    if method == "class":
-        return maps.scale_to_unit(evidence)
-    layers = [value[0] for name, value in outputs.items() if name.startswith("mean_attention_")]
-    return maps.scale_to_unit(
-        maps.rollout(layers, config["leading_tokens"], config["head_tokens"]).reshape(
-            evidence.shape
-        )
-    )

@@ -38,8 +38,9 @@ class PictureEngine:
         starts = range(0, len(pixels), self.room)
         return np.concatenate([self._logits(pixels[start : start + self.room]) for start in starts])
 
-    def explain(self, picture: Picture) -> Arrays:
-        return self._runner.once("explain", {"pixels": picture.pixels[None]})
+    def explain(self, picture: Picture, head_weights: NDArray[Any]) -> Arrays:
+        mix = head_weights.astype(self._runner.float_type)
+        return self._runner.once("explain", {"pixels": picture.pixels[None], "head_weights": mix})
 
     def _logits(self, pixels: list[NDArray[np.uint8]]) -> NDArray[Any]:
         rows = self._device.bucket(len(pixels))

@@ -1,27 +1,97 @@
-"""The mathematics of attention maps."""
+"""What a user asks of a picture's attention, and the map that answers it."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
+from regard.errors import InputError, ModelError, check_index
+from regard.manifest import AttentionLayer
+from regard.runtime.runner import Arrays
 
-def rollout(layers: Sequence[NDArray[Any]], leading: int = 1, read: int = 1) -> NDArray[np.float32]:
-    """How much of each patch reaches the head (Abnar and Zuidema, 2020).
+Method = Literal["rollout", "class", "raw"]
+DEFAULT_METHODS: dict[str, Method] = {"vit": "rollout", "swin": "class"}
 
-    A layer is its attention averaged over heads, [tokens, tokens], with `leading` tokens before
-    the patches. The head reads the first `read` tokens, or with none the patches.
-    """
-    share = np.zeros(len(layers[0]), np.float32)
-    share[slice(read) if read else slice(leading, None)] = 1
-    for attention in reversed(layers):
-        # The residual connection carries half of each token past the attention.
-        share = (share + share @ attention.astype(np.float32)) / 2
-    return share[leading:]
+
+@dataclass(frozen=True)
+class Question:
+    """With no `method`, a `label` asks for class, and a `layer` or a `head` for raw."""
+
+    method: Method | None = None
+    label: int | str | None = None
+    """A class's name or index; by default the predicted one."""
+    layer: int | None = None
+    """From 0; by default the last."""
+    head: int | None = None
+    """From 0; by default the mean of all."""
+
+    def settle(self, architecture: str, layers: Sequence[AttentionLayer]) -> "Question":
+        """With its defaults filled in, if the model can answer it."""
+        labelled, layered = self.label is not None, (self.layer, self.head) != (None, None)
+        implied: Method = (
+            "class" if labelled else "raw" if layered else DEFAULT_METHODS[architecture]
+        )
+        if (method := self.method or implied) not in get_args(Method):
+            raise InputError("method must be rollout, class or raw.")
+        if labelled and method != "class":
+            raise InputError(f"label applies to the method class; {method} is the same for all.")
+        if method != "raw":
+            if layered:
+                raise InputError("layer and head apply to the method raw.")
+            return replace(self, method=method)
+        layer = len(layers) - 1 if self.layer is None else self.layer
+        check_index("layer", layer, len(layers))
+        check_index("head", self.head, layers[layer].heads)
+        return replace(self, method=method, layer=layer)
+
+    def head_weights(self, layers: Sequence[AttentionLayer]) -> NDArray[Any]:
+        """How much each layer's heads count: [layers, most heads]."""
+        counts = np.array([[layer.heads] for layer in layers], np.float32)
+        weights = np.repeat(1 / counts, int(counts.max()), 1)
+        if self.head is not None:
+            weights[self.layer] = np.arange(weights.shape[1]) == self.head
+        return weights
+
+
+def draw(
+    question: Question, index: int, outputs: Arrays, layers: Sequence[AttentionLayer]
+) -> NDArray[np.float64]:
+    """The cells that answer a settled question about the class `index`. They tile the patches."""
+    rollout, merged = outputs["rollout"].astype(np.float64), layers[-1].merged
+    if question.layer is not None:
+        cells, merged = outputs[f"raw_{question.layer}"], layers[question.layer].merged
+    elif question.method == "rollout":
+        cells = _pool(rollout, merged)
+    else:
+        logits = outputs["patch_logits"].astype(np.float64)
+        cells = logits[..., index]
+        if merged == 1:  # ViT's head never reads a patch, so a patch counts as far as it gets there
+            # Cubed, or rollout's hot spots would outweigh the class.
+            cells = _blur((cells - logits.mean(-1)).clip(min=0) ** 3 * rollout)
+    if not np.isfinite(cells).all():
+        raise ModelError("The model gave attention that is not finite.")
+    if any(side % merged for side in rollout.shape):  # the last cells are narrower than the rest
+        cells = cells.repeat(merged, 0).repeat(merged, 1)[: len(rollout), : rollout.shape[1]]
+    return cells.astype(np.float64)
 
 
 def scale_to_unit(cells: NDArray[Any]) -> NDArray[np.float64]:
     """Lowest cell to 0 and highest to 1; a flat map is all zeros."""
     raised = cells.astype(np.float64) - float(cells.min())
     return np.asarray(raised / (raised.max() or 1))
+
+
+def _blur(cells: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Weights of 1, 2, 1 each way, so that a region counts for more than a stray cell."""
+    padded = np.pad(cells, 1, "edge")
+    down = padded[:-2] + 2 * padded[1:-1] + padded[2:]
+    return np.asarray((down[:, :-2] + 2 * down[:, 1:-1] + down[:, 2:]) / 16)
+
+
+def _pool(cells: NDArray[np.float64], size: int) -> NDArray[np.float64]:
+    """The mean of each square, or of as much of it as there is."""
+    margins = [(0, -side % size) for side in cells.shape]
+    padded = np.pad(cells, margins, constant_values=np.nan)
+    return np.asarray(np.nanmean(padded.reshape(-1, size, padded.shape[1] // size, size), (1, 3)))

@@ -50,7 +50,7 @@ TRANSPARENCY_SCALES = {"L;2": 85, "L;4": 17, "RGB;16B": 1 / 256}
 class Picture:
     pixels: NDArray[np.uint8]
     """[height, width, 3] at the model's size."""
-    box: tuple[int, int, int, int]
+    box: Box
     """Left, top, right and bottom of the part that those show, in the upright picture."""
 
 
@@ -88,9 +88,8 @@ def prepare(data: bytes, preprocessing: Preprocessing, limits: ModelSettings) ->
     elif math.prod(resized) <= MAX_CROPPED_AWAY * math.prod(size):
         image = image.resize(resized, resample).crop(crop)
     else:  # resizing only the part that stays rounds a little differently
-        image = image.resize(size, resample, _scaled(crop, resized, image.size))
-    left, top, right, bottom = map(round, _scaled(crop, resized, upright_size))
-    return Picture(np.asarray(to_srgb(image)), (left, top, right, bottom))
+        image = image.resize(size, resample, scaled(crop, resized, image.size))
+    return Picture(np.asarray(to_srgb(image)), scaled(crop, resized, upright_size))
 
 
 def resize_and_crop(size: Size, preprocessing: Preprocessing) -> tuple[Size, Box]:
@@ -112,9 +111,12 @@ def resize_and_crop(size: Size, preprocessing: Preprocessing) -> tuple[Size, Box
 
 
 def decode(
-    data: bytes, preprocessing: Preprocessing, limits: ModelSettings
+    data: bytes, preprocessing: Preprocessing, limits: ModelSettings, longest_side: int = 0
 ) -> tuple[Image.Image, tuple[int, int]]:
-    """The upright, opaque picture with its profile, and its size when not scaled down."""
+    """The upright, opaque picture with its profile, and its size when not scaled down.
+
+    It is as large as the model needs, or as `longest_side` asks.
+    """
     if not data:
         raise InputError("The picture is empty.")
     try:
@@ -122,7 +124,8 @@ def decode(
         width, height = image.size
         wanted = preprocessing.before_crop or preprocessing
         least = max(DRAFT_MARGIN * max(wanted.width, wanted.height), DRAFT_FLOOR_PIXELS)
-        image.draft(None, (least, least))
+        shown = (side * longest_side // max(image.size) or 1 for side in image.size)
+        image.draft(None, (next(shown), next(shown)) if longest_side else (least, least))
         # Pillow turns a TIFF by itself: it reports the upright size, and loading drops the tag.
         image.load()
         orientation = _orientation(image)
@@ -176,6 +179,6 @@ def _orientation(image: Image.Image) -> int:
         return 1
 
 
-def _scaled(box: Box, old: Size, new: Size) -> Box:
+def scaled(box: Box, old: Size, new: Size) -> Box:
     left, top, right, bottom = (edge * new[n % 2] / old[n % 2] for n, edge in enumerate(box))
     return left, top, right, bottom

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from regard.errors import NotReadyError
-from regard.manifest import Classification
+from regard.manifest import Classification, Translation
 from regard.runtime.model import Model
 from regard.service.context import answer, context_of
 from regard.service.schemas import ModelCard
@@ -44,6 +44,17 @@ def _card(model: Model) -> ModelCard:
         source=manifest.source,
         revision=manifest.revision,
         preprocessing=spec.preprocessing if isinstance(spec, Classification) else spec.directions,
+        heads=_heads(spec),
         checked_against=manifest.checked_against,
         checks=manifest.checks,
     )
+
+
+def _heads(spec: Classification | Translation) -> dict[str, list[int]]:
+    if isinstance(spec, Classification):
+        return {"raw": [layer.heads for layer in spec.attention_layers]}
+    decoder, encoder = (
+        [spec.heads] * spec.decoder_layers,
+        [spec.encoder_heads] * spec.encoder_layers,
+    )
+    return {"cross": decoder, "encoder": encoder, "decoder": decoder}

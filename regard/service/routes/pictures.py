@@ -1,23 +1,25 @@
 """/classify, /classify/batch and /attention/image."""
 
-from typing import Annotated, Literal
-
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 
 from regard.errors import InputError
-from regard.runtime.vision.classifier import METHODS, AttentionMap, Prediction
+from regard.runtime.vision.classifier import AttentionMap, Prediction
+from regard.runtime.vision.maps import Question
 from regard.service.bodies import Body, read_pictures
-from regard.service.context import answer, context_of
-from regard.service.schemas import Classified, PictureFields, Unclassified, body_examples
+from regard.service.context import answer, context_of, model_header
+from regard.service.schemas import (
+    Classified,
+    MapFields,
+    PictureFields,
+    Unclassified,
+    body_examples,
+    query_parameters,
+)
 
 router = APIRouter(tags=["pictures"])
 
-_QUERY = {
-    "parameters": [
-        {"name": "model", "in": "query", "schema": {"type": "string"}, "example": "vit"},
-        {"name": "top_k", "in": "query", "schema": {"type": "integer", "minimum": 1, "default": 5}},
-    ]
-}
+PNG = "image/png"
+_QUERY = query_parameters(PictureFields)
 _ONE_PICTURE = _QUERY | body_examples(
     {
         "application/octet-stream": "<the file's bytes>",
@@ -65,21 +67,23 @@ async def classify_batch(request: Request) -> Response:
     return answer(results, classifier)
 
 
-@router.post("/attention/image", response_model=AttentionMap, openapi_extra=_ONE_PICTURE)
-async def attention_image(
-    request: Request,
-    method: Annotated[str | None, Query(description="rollout for ViT, class for Swin")] = None,
-    label: Annotated[str | None, Query(description="For class: a name or an index")] = None,
-    format: Literal["json"] = "json",
-) -> Response:
-    """A map of where the model looked."""
+@router.post(
+    "/attention/image",
+    response_model=AttentionMap,
+    responses={200: {"content": {PNG: {}}}},
+    openapi_extra=_ONE_PICTURE | query_parameters(MapFields),
+)
+async def attention_image(request: Request) -> Response:
+    """A map of where the model looked, as numbers or drawn over the picture."""
     body = await read_pictures(request)
-    classifier = context_of(request).registry.classifier(
-        PictureFields.model_validate(body.fields).model
-    )
-    if method and method != (offered := METHODS[classifier.manifest.architecture]):
-        raise InputError(f"The method of {classifier.name} is {offered}.")
-    return answer(await classifier.attention_async(_only_picture(body), label or None), classifier)
+    fields = MapFields.model_validate(body.fields)
+    classifier, picture = context_of(request).registry.classifier(fields.model), _only_picture(body)
+    question = Question(fields.method, fields.label, fields.layer, fields.head)
+    found = await classifier.attention_async(picture, question)
+    if fields.format == "json" or not (fields.format or PNG in request.headers.get("accept", "")):
+        return answer(found, classifier)
+    drawn = await classifier.overlay_async(picture, found, fields.size)
+    return Response(drawn, headers=model_header(classifier), media_type=PNG)
 
 
 def _only_picture(body: Body) -> bytes:

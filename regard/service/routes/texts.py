@@ -11,7 +11,7 @@ from regard.runtime.text.detection import Detection, choose_source, detect
 from regard.runtime.text.document import Document, Format
 from regard.runtime.text.languages import is_auto
 from regard.runtime.translation.alignment import Kind, Selection
-from regard.runtime.translation.job import Translated
+from regard.runtime.translation.answers import attention_answer, libre_answer
 from regard.runtime.translation.translator import Translator
 from regard.service.bodies import MAX_TEXTS, read_texts
 from regard.service.context import answer, context_of
@@ -51,7 +51,9 @@ async def translate(request: Request) -> Response:
     results = await translator.translate_async(fields.texts, fields.options)
     if "q" not in body.fields:  # Hugging Face's form
         return answer([{"translation_text": each.text} for each in results], translator)
-    return answer(_libre(results, fields), translator)
+    return answer(
+        libre_answer(results, isinstance(fields.q, list), bool(fields.alternatives)), translator
+    )
 
 
 @router.post("/attention/text", response_model=Aligned, openapi_extra=_TEXT)
@@ -60,9 +62,9 @@ async def attention_text(
 ) -> Response:
     """Translate one text, and show the attention between its words."""
     fields, translator = await _understand(request, (await read_texts(request)).fields)
-    texts, selection = [fields.only_text("Attention")], Selection(kind, layer, head)
-    results = await translator.translate_async(texts, fields.options, selection)
-    return answer(_libre(results, fields) | {"sentences": results[0].sentences}, translator)
+    text, selection = fields.only_text("Attention"), Selection(kind, layer, head)
+    result = await translator.attention_async(text, fields.options, selection)
+    return answer(attention_answer(result, bool(fields.alternatives)), translator)
 
 
 @router.post(
@@ -117,21 +119,4 @@ async def _wording(text: str, format: Format) -> str:
 
 async def _events(translator: Translator, fields: TextFields) -> AsyncIterator[dict[str, Any]]:
     async for sentence in translator.stream_async(fields.only_text("A stream"), fields.options):
-        yield _libre([sentence], fields)
-
-
-def _libre(results: list[Translated], fields: TextFields) -> dict[str, Any]:
-    """LibreTranslate's answer: where `q` was a list, so is each field."""
-    listed = isinstance(fields.q, list)
-    columns: dict[str, list[Any]] = {"translatedText": [each.text for each in results]}
-    if any(each.detected for each in results):
-        columns["detectedLanguage"] = [each.detected for each in results]
-    if fields.alternatives:
-        columns["alternatives"] = [each.alternatives for each in results]
-    warnings = [
-        f"q[{index}]: " * listed + warning
-        for index, each in enumerate(results)
-        for warning in each.warnings
-    ]
-    content = {name: column if listed else column[0] for name, column in columns.items()}
-    return content | {"warnings": warnings} if warnings else content
+        yield libre_answer([sentence], alternatives=bool(fields.alternatives))

@@ -13,6 +13,9 @@ from benchmarks.random_models import TASKS, TOY, random_sentences, randomize, sa
 from regard import load_translator
 from regard.errors import ExportError, InputError
 from regard.export import export_bundle
+from regard.runtime.decoding.engine import SentenceEngine
+from regard.runtime.runner import Runner
+from regard.runtime.sessions import Sessions
 
 SENTENCES = random_sentences(8, np.random.default_rng(0), 1, 6)
 SIZES = {"d_model": 32, "encoder_layers": 2, "decoder_layers": 2, "max_position_embeddings": 200}
@@ -21,7 +24,7 @@ SIZES |= {"encoder_ffn_dim": 48, "decoder_ffn_dim": 40}
 
 
 def assert_same_as_generate(folder, bundle, source, target, prefix="", own=None):
-    oracle = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder)
+    oracle = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder, attn_implementation="eager")
     tokenizer, forced = transformers.AutoTokenizer.from_pretrained(folder), {}
     if own:
         tokenizer.src_lang = own[0]
@@ -38,6 +41,12 @@ def assert_same_as_generate(folder, bundle, source, target, prefix="", own=None)
     assert len(set(expected)) > 2
     with load_translator(bundle.folder, precision="fp32") as translator:
         found = translator.translate_in_detail(SENTENCES, target, source, format="raw")
+        runner = Runner(Sessions(bundle.folder, "fp32", translator.device))
+        maps = SentenceEngine(runner, translator.spec).explain(ids[0].tolist(), output[1:].tolist())
+    theirs = oracle(ids, decoder_input_ids=output[None], output_attentions=True, use_cache=False)
+    for kind, layers in maps.items():
+        expected_layers = torch.cat(theirs[f"{kind}_attentions"]).detach().numpy()
+        assert np.abs(layers - expected_layers).max() < 1e-4
     assert [each.text.strip() for each in found] == [each.strip() for each in expected]
 
 
@@ -182,3 +191,11 @@ def test_a_trainers_file_borrows_its_base_and_takes_new_pairs(checkpoints, tmp_p
     assert_same_as_generate(checkpoints / "t5", bundle, "nl", "en", "back: ")
     with load_translator(bundle.folder) as translator, pytest.raises(InputError, match="en to nl"):
         translator.translate("The train.", "de")
+
+
+def test_the_longest_input_can_be_raised(checkpoints, tmp_path):
+    bundle = export_bundle(checkpoints / "t5", tmp_path / "out", max_source_tokens=400)
+    with load_translator(bundle.folder) as translator:
+        assert translator.translate("z" * 300, "de", format="raw")
+        with pytest.raises(InputError, match="limit of 384"):
+            translator.translate("z" * 400, "de", format="raw")

@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-import torch
-import transformers
 
 from regard.manifest import Bundle
 from regard.runtime.decoding.engine import SentenceEngine
@@ -43,18 +41,3 @@ def test_continuous_batching_equals_one_at_a_time(precision, batched, bundles):
     expected = run(batched=False, one_at_a_time=True)
     assert any(output[-1] == 1 and len(output) > 2 for output in expected)
     assert run(batched, one_at_a_time=False) == expected
-
-
-def test_attention_matches_transformers(bundles, checkpoints):
-    source, target = [9, 70, 31, 4, 1], [12, 55, 1]
-    found = make_engine(bundles, "fp32")[0].explain(source, target)
-    expected = transformers.AutoModelForSeq2SeqLM.from_pretrained(
-        checkpoints / "t5", attn_implementation="eager"
-    )(
-        torch.tensor([source]),
-        decoder_input_ids=torch.tensor([[0, *target]]),
-        output_attentions=True,
-    )
-    for kind in ("encoder", "decoder", "cross"):
-        layers = torch.cat(expected[f"{kind}_attentions"]).detach().numpy()
-        assert found[kind] == pytest.approx(layers, abs=1e-5)

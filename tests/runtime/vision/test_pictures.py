@@ -150,4 +150,4 @@ def test_sample_files_behave_as_listed(shared_data):
             with pytest.raises(InputError, match=r"not a picture|damaged"):
                 pixels(row["path"])
     arrow = prepare((folder / "heif/arrow.heic").read_bytes(), size, ModelSettings())
-    assert arrow.box == (0, 0, 3024, 4032)
+    assert arrow.box == pytest.approx((0, 0, 3024, 4032))

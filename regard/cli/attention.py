@@ -1,0 +1,64 @@
+"""`regard attention`."""
+
+from pathlib import Path
+from typing import Any, BinaryIO, get_args
+
+import click
+from pydantic_core import to_json
+
+from regard import api
+from regard.cli.flags import flags_from, given, text_flags, text_options
+from regard.export_options import flags_for
+from regard.runtime.translation.alignment import Kind
+from regard.runtime.translation.answers import attention_answer
+from regard.runtime.vision.maps import Method
+from regard.settings import ModelSettings
+from regard.text_files import decode_text
+
+
+@click.command()
+@click.argument("file", default="-", type=click.File("rb"))
+@click.option("-o", "--output", type=Path, help="Write to this file; a .png gets the overlay.")
+@click.option("--model", help="As for `regard serve`. [default: vit, or t5 with --target]")
+@click.option("--layer", type=int, help="From 0. [default: a picture's last, a text's mean]")
+@click.option("--head", type=int, help="From 0. [default: the mean of all]")
+@click.option("--method", type=click.Choice(get_args(Method)), help="For a picture.")
+@click.option("--label", help="For --method class: a name or an index. [default: the predicted]")
+@click.option("--target", help="FILE is a text, to translate into this language.")
+@click.option("--kind", type=click.Choice(get_args(Kind)), help="For a text. [default: cross]")
+@text_flags
+@flags_from(ModelSettings)
+def attention(
+    file: BinaryIO, output: Path | None, model: str | None, target: str | None, **options: Any
+) -> None:
+    """Show what a model looked at in a picture FILE or, with --target, in a text.
+
+    It writes what /attention/image or /attention/text answers, and reads standard input if no
+    FILE is named.
+    """
+    for_both, for_picture, for_text = (
+        given({name: options.pop(name) for name in names})
+        for names in (("layer", "head"), ("method", "label"), ("kind",))
+    )
+    for_text |= text_options(file, options)
+    as_png = bool(output and output.suffix.lower() == ".png")
+    if target and (for_picture or as_png):
+        raise click.UsageError(f"{flags_for(for_picture) or 'A PNG'} is for a picture, not a text.")
+    if for_text and not target:
+        raise click.UsageError(f"{flags_for(for_text)} is for a text; add --target.")
+    if output and output.exists() and Path(file.name).exists() and output.samefile(file.name):
+        raise click.UsageError(f"{output} is the input; choose another name.")
+
+    data = file.read()
+    if target:
+        with api.load_translator(model or "t5", **given(options)) as translator:
+            result = translator.attention(decode_text(data), target, **for_both, **for_text)
+        written = to_json(attention_answer(result)) + b"\n"
+    else:
+        with api.load_classifier(model or "vit", **given(options)) as classifier:
+            found = classifier.attention(data, **for_both, **for_picture)
+            written = classifier.overlay(data, found) if as_png else to_json(found) + b"\n"
+    if output:
+        output.write_bytes(written)
+    else:
+        click.echo(written, nl=False)

@@ -1,0 +1,28 @@
+"""Translations in LibreTranslate's wire format, for HTTP and the command line."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from regard.runtime.translation.job import Translated
+
+
+def libre_answer(
+    results: Sequence[Translated], listed: bool = False, alternatives: bool = False
+) -> dict[str, Any]:
+    """Where the request held a list, so does each field."""
+    columns: dict[str, list[Any]] = {"translatedText": [each.text for each in results]}
+    if any(each.detected for each in results):
+        columns["detectedLanguage"] = [each.detected for each in results]
+    if alternatives:
+        columns["alternatives"] = [each.alternatives for each in results]
+    warnings = [
+        f"q[{index}]: " * listed + warning
+        for index, each in enumerate(results)
+        for warning in each.warnings
+    ]
+    content = {name: column if listed else column[0] for name, column in columns.items()}
+    return content | {"warnings": warnings} if warnings else content
+
+
+def attention_answer(result: Translated, alternatives: bool = False) -> dict[str, Any]:
+    return libre_answer([result], alternatives=alternatives) | {"sentences": result.sentences}
