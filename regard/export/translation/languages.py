@@ -15,6 +15,7 @@ from regard.manifest import Direction
 from regard.runtime.text.languages import closest, find_pairs, standard_code
 
 _ENGLISH = babel.Locale("en")
+_UNNAMED = "und"
 _NLLB_CODE = re.compile(r"[a-z]{3}_[A-Z][a-z]{3}")
 
 
@@ -51,7 +52,8 @@ def declared_languages(config: Any, tokenizer: Any) -> Languages:
 
 def choose_languages(declared: Languages, options: ExportOptions, prompted: bool) -> Languages:
     """A `prompted` model takes a prefix, so a new pair must say which, if only ''."""
-    if not options.pair and not declared.directions:
+    unnamed = all(each.sources == [_UNNAMED] for each in declared.directions)
+    if unnamed and not options.pair:
         raise ExportError("The checkpoint names no language pair; give one, as --pair en:de.")
     if not options.pair and options.prefix is None:
         return declared
@@ -108,7 +110,7 @@ def _marian_directions(tokenizer: Any) -> list[Direction]:
     sources = _languages(str(tokenizer.source_lang).split("+"))
     if codes := [token[2:-2] for token in tokenizer.supported_language_codes]:
         return [
-            Direction(sources=sources or ["und"], targets=[code], prefix=f">>{own}<< ")
+            Direction(sources=sources or [_UNNAMED], targets=[code], prefix=f">>{own}<< ")
             for code, own in _shortest_codes(codes).items()
         ]
     targets = _languages([str(tokenizer.target_lang)])

@@ -12,7 +12,7 @@ SHORTEST_STRESSED = 3
 _WORD = r"(?<![\w'\u2019])\p{Lu}++(?:['\u2019]\p{Lu}++)?(?!\w)"
 _RUN = regex.compile(rf"{_WORD}(?:[^\p{{L}}]{{1,12}}?{_WORD})*+")
 _TWO_CAPITALS = regex.compile(r"\p{Lu}{2}")
-_LOWER = regex.compile(r"\p{Ll}")
+_NOT_A_CAPITAL = regex.compile(r"[\p{Ll}\p{Lo}]")
 _LETTER = regex.compile(r"\p{L}")
 
 
@@ -28,7 +28,7 @@ def calm(sentence: str, count_tokens: Callable[[str], int]) -> Calmed:
     """An ordinary word takes fewer tokens in lower case. An abbreviation does not, and stays."""
     if not _TWO_CAPITALS.search(sentence) or not (first := _LETTER.search(sentence)):
         return Calmed()
-    throughout = not _LOWER.search(sentence)
+    throughout = not _NOT_A_CAPITAL.search(sentence)
     edits, stressed = [], []
     for run in _RUN.finditer(sentence):
         words = list(regex.finditer(_WORD, sentence, pos=run.start(), endpos=run.end()))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import langcodes
+import regex
 
 from regard.errors import InputError
 from regard.manifest import Direction
@@ -13,6 +14,10 @@ AUTO = "auto"
 _MAX_CODE_LENGTH = 35
 # langcodes' distance from Norwegian to Bokmål, which are one language under two codes.
 _ALIAS_DISTANCE = 1
+_LANGUAGE = regex.compile(r"[a-zA-Z]{2,3}(?=[-_]|$)")
+_VARIANT = regex.compile(rf"{_LANGUAGE.pattern}(?:[-_](?:[a-zA-Z]{{4}}|[a-zA-Z]{{2}})(?=[-_]|$))?")
+_LATIN = regex.compile(r"\p{Latin}+")
+_LETTERS = regex.compile(r"\p{L}+")
 
 
 @dataclass(frozen=True)
@@ -52,17 +57,19 @@ def closest(code: str, served: tuple[str, ...]) -> str | None:
 def _closest(code: str, served: tuple[str, ...]) -> str | None:
     if code in served:
         return code
-    try:
-        wanted = standard_code(code)
-    except ValueError:
+    # langcodes remembers every tag that it parses, so it gets no more of the user's than it needs.
+    if not (first := _LANGUAGE.match(code)):
         return None
-    distances = {each: langcodes.tag_distance(wanted, standard_code(each)) for each in served}
+    language = _language(first[0])
     related = [
         each
-        for each, distance in distances.items()
-        if distance <= _ALIAS_DISTANCE or _language(each) == _language(wanted)
+        for each in served
+        if langcodes.tag_distance(language, _language(each)) <= _ALIAS_DISTANCE
     ]
-    return min(related, key=lambda each: (distances[each], each != wanted), default=None)
+    if len(related) < 2:
+        return next(iter(related), None)
+    wanted = standard_code(found[0]) if (found := _VARIANT.match(code)) else language
+    return min(related, key=lambda each: (langcodes.tag_distance(wanted, each), each != wanted))
 
 
 def standard_code(code: str) -> str:
@@ -70,8 +77,12 @@ def standard_code(code: str) -> str:
     return langcodes.standardize_tag(code, macro=True)
 
 
-def uses_latin_script(code: str) -> bool:
-    return langcodes.get(code).maximize().script == "Latn"
+def is_in_latin_script(text: str, language: str) -> bool:
+    """The text decides too, since langcodes gives that script to any language it does not know."""
+    if langcodes.get(language).maximize().script != "Latn":
+        return False
+    latin, letters = (sum(map(len, each.findall(text))) for each in (_LATIN, _LETTERS))
+    return 2 * latin > letters
 
 
 def _language(code: str) -> str:

@@ -10,7 +10,7 @@ from regard.errors import LimitError
 from regard.manifest import SPELLINGS_FILE, TARGET_TOKENIZER_FILE, TOKENIZER_FILE, Translation
 from regard.runtime.decoding.search import Search
 from regard.runtime.text.document import Document, Sentence
-from regard.runtime.text.languages import LanguagePair, uses_latin_script
+from regard.runtime.text.languages import LanguagePair, is_in_latin_script
 from regard.runtime.text.spelling import Speller
 from regard.runtime.text.traced import Traced
 from regard.runtime.translation.alignment import Side
@@ -39,7 +39,7 @@ class Codec:
     def prompts(self, document: Document, pair: LanguagePair) -> Iterator[Prompt]:
         """A prompt a sentence. One that is too long is divided, never cut short."""
         if document.format != "raw":
-            latin = uses_latin_script(pair.source)
+            latin = is_in_latin_script(document.view.text, pair.source)
             document.hold(self._source.find_markers)
             document.hold(lambda view: self._source.find_unreadable(view, latin))
         return self._fit(document.sentences(pair.source), pair, attempt=0)

@@ -13,7 +13,7 @@ from regard.runtime.text.holds import Glossary
 from regard.runtime.text.languages import AUTO, is_auto, require_pairs
 from regard.runtime.translation.alignment import SentenceAttention, Word
 from regard.runtime.translation.codec import Codec
-from regard.runtime.translation.draft import Draft
+from regard.runtime.translation.draft import Draft, Fault
 from regard.runtime.translation.prompt import Prompt
 
 QUOTED_CHARACTERS = 40
@@ -78,6 +78,7 @@ class _Assembly:
         start, end = finished.draft.prompt.sentence.span
         layout = self._document.kept((self._read, start))
         quoted = self._document.text[start : min(end, start + QUOTED_CHARACTERS)]
+        faults = finished.draft.faults
         offset = self._written + len(layout)
         self.parts.append(
             Translated(
@@ -85,7 +86,7 @@ class _Assembly:
                 [layout + each for each in finished.alternatives],
                 [
                     f"The sentence at character {start}, {quoted!r}, {fault.value}."
-                    for fault in finished.draft.faults
+                    for fault in ([Fault.EMPTY] if Fault.EMPTY in faults else faults)
                 ],
                 None if self._read else self._detected,
                 [_shifted(finished.attention, offset)] if finished.attention else [],

@@ -3,7 +3,7 @@ import pytest
 from regard.errors import InputError
 from regard.manifest import Direction
 from regard.runtime.text.detection import choose_source, detect
-from regard.runtime.text.languages import require_pairs
+from regard.runtime.text.languages import is_in_latin_script, require_pairs
 
 DIRECTIONS = [Direction(sources=["en"], targets=["de", "nb", "zh-Hans", "zh-Hant"])]
 
@@ -51,3 +51,9 @@ def test_a_text_clearly_in_another_language_is_named(text, code, name):
     assert detect(text, ("en",)).language == choose_source(text, ("en", code)).language == code
     with pytest.raises(InputError, match=name):
         choose_source(text, ("en",))
+
+
+def test_a_private_language_may_have_any_script():
+    assert is_in_latin_script("The city of Москва", "qaa")
+    assert not is_in_latin_script("Город Moscow большой", "qaa")
+    assert not is_in_latin_script("Microsoft Windows тут", "ru")
