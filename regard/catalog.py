@@ -107,7 +107,8 @@ def _fingerprint(checkpoint: Path) -> str:
     files += sorted(
         file for path in paths for each in CHECKPOINT_PATTERNS for file in path.glob(each)
     )
-    return " ".join([options.model_dump_json(), *(f"{x.name} {checksum(x)}" for x in files)])
+    sums = (f"{file.name} {checksum(file)}" for file in dict.fromkeys(files))
+    return " ".join([options.model_dump_json(), *sums])
 
 
 def _cached(source: str, name: str, contents: str) -> Path:

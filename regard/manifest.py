@@ -19,6 +19,8 @@ TOKENIZER_FILE = "tokenizer.json"
 TARGET_TOKENIZER_FILE = "target_tokenizer.json"
 SPELLINGS_FILE = "spellings.json"
 
+WHITE = 255, 255, 255
+
 Precision = Literal["fp32", "fp16", "int8"]
 Resample = Literal["nearest", "lanczos", "bilinear", "bicubic", "box", "hamming"]
 Task = Literal["classification", "translation"]
@@ -51,7 +53,7 @@ class Preprocessing(Record):
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
     before_crop: Resizing | None = None
-    background: tuple[int, int, int] = (255, 255, 255)
+    background: tuple[int, int, int] = WHITE
     """What shows through a transparent picture."""
 
     def describe(self) -> str:

@@ -8,6 +8,7 @@ import click
 from pydantic import BaseModel
 from pydantic_settings import BaseSettings
 
+from regard.export_options import flags_for
 from regard.runtime.text.document import Format
 from regard.text_files import read_pairs
 
@@ -34,7 +35,7 @@ def flags_from(options: type[BaseModel]) -> Callable[[Command], Command]:
             if issubclass(options, BaseSettings):
                 default = "" if field.default is None else f"default: {field.default}; "
                 description += f" [{default}REGARD_{name.upper()}]"
-            flag, details = _shape(f"--{name.replace('_', '-')}", field.annotation)
+            flag, details = _shape(flags_for([name]), field.annotation)
             command = click.option(flag, name, help=description, **details)(command)
         return command
 

@@ -14,7 +14,7 @@ from regard.evaluation.datasets import labelled_pictures, parallel_text
 from regard.manifest import Classification, Precision, Translation
 from regard.runtime.device import Device
 from regard.runtime.loading import load_model
-from regard.runtime.text.languages import AUTO, closest, require_pairs
+from regard.runtime.text.languages import AUTO, closest, require_pairs, target_codes
 from regard.runtime.translation.translator import Translator
 from regard.runtime.vision.classifier import Classifier
 from regard.settings import ModelSettings
@@ -66,7 +66,7 @@ class Texts:
         **options: Any,
     ) -> None:
         self._sources, self._references = parallel_text(paths)
-        targets = tuple(dict.fromkeys(code for each in spec.directions for code in each.targets))
+        targets = target_codes(spec.directions)
         # Test sets are named like `news.de`.
         target = target or (
             targets[0] if len(targets) == 1 else closest(paths[-1].suffix[1:], targets)

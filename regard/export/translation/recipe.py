@@ -18,7 +18,7 @@ from regard.export.translation.spellings import find_spellings
 from regard.manifest import SPELLINGS_FILE, TARGET_TOKENIZER_FILE, TOKENIZER_FILE, Translation
 from regard.runtime.decoding.engine import SHORTEST_PADDED_SOURCE, SentenceEngine
 from regard.runtime.runner import Arrays
-from regard.runtime.text.languages import LanguagePair
+from regard.runtime.text.languages import LanguagePair, target_codes
 from regard.runtime.translation.tokenizer import Tokenizer
 
 REDUCED_LIMIT = 0.05
@@ -34,8 +34,7 @@ def translation_recipe(source: TranslatorSource, samples: Path | None) -> Recipe
     if source.target_tokenizer:
         files[TARGET_TOKENIZER_FILE] = source.target_tokenizer.to_str()
         writer = Tokenizer(files[TARGET_TOKENIZER_FILE])
-    targets = dict.fromkeys(code for each in languages.directions for code in each.targets)
-    if spellings := find_spellings(writer, targets):
+    if spellings := find_spellings(writer, target_codes(languages.directions)):
         files[SPELLINGS_FILE] = json.dumps(spellings, ensure_ascii=False)
 
     examples = partial(_examples, source, reader, writer)

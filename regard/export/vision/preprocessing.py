@@ -8,13 +8,9 @@ from regard.errors import ExportError
 from regard.export.checkpoints.finding import CONFIG_FILE, find_folder, read_json
 from regard.export.vision.declared import Declared
 from regard.export_options import IMAGENET, ExportOptions
-from regard.manifest import Preprocessing, Resizing
+from regard.manifest import WHITE, Preprocessing, Resizing
+from regard.runtime.vision.pictures import Size
 from regard.text_files import read_lines
-
-Size = tuple[int, int]
-"""A width and a height."""
-
-WHITE = 255, 255, 255
 
 
 def choose_geometry(
@@ -25,19 +21,15 @@ def choose_geometry(
     if options.resize:
         width, height = _both_sides(options.resize)
         keep_shape = isinstance(options.resize, int)
-        if resize and not crop and not resize.keep_shape:
-            crop = resize.width, resize.height
+        crop = _seen(resize, crop) if keep_shape else None
         resize = Resizing(width=width, height=height, keep_shape=keep_shape, round_margins=True)
-        crop = crop if keep_shape else None
     if options.crop == "none":  # the whole picture is then squashed to the model's size
         if resize and (whole := None if isinstance(options.resize, tuple) else crop):
             resize = Resizing(width=whole[0], height=whole[1], keep_shape=False, round_margins=True)
         crop = None
     elif options.crop:
         crop = _both_sides(options.crop)
-    if resize and not crop and not resize.keep_shape:
-        crop = resize.width, resize.height
-    return resize, crop
+    return resize, _seen(resize, crop)
 
 
 def make_preprocessing(resize: Resizing, seen: Size, settings: dict[str, Any]) -> Preprocessing:
@@ -74,6 +66,11 @@ def choose_labels(source: str | None, declared: list[str] | None, classes: int) 
             "give --labels a file with a name a line, in the order of the model's outputs."
         )
     return labels
+
+
+def _seen(resize: Resizing | None, crop: Size | None) -> Size | None:
+    """With no crop, only an exact resize says what size the model sees."""
+    return crop or ((resize.width, resize.height) if resize and not resize.keep_shape else None)
 
 
 def _both_sides(size: int | Size) -> Size:

@@ -51,17 +51,17 @@ def choose_source(text: str, served: tuple[str, ...]) -> Detection:
 
 
 def is_clearly_english(text: str) -> bool:
-    guesses = _guess(_NOT_LETTERS.sub(" ", text[:SAMPLE_CHARACTERS]))
+    guesses = _guess(_sample(text))
     return bool(guesses) and guesses[0].code == "en"
 
 
 def _detect(text: str, served: tuple[str, ...]) -> tuple[Detection, str]:
-    sample = _NOT_LETTERS.sub(" ", text[:SAMPLE_CHARACTERS])
+    sample = _sample(text)
     guesses = _guess(sample, bestEffort=True)
     for guess in guesses:
         if guess.percent >= MIN_SERVED_PERCENT and (code := closest(guess.code, served)):
             return Detection(code, guess.percent), guess.name
-    if guesses and (not served or _clearly_foreign(sample, served)):
+    if guesses and (not served or _clearly_foreign(sample, guesses, served)):
         return Detection(guesses[0].code, guesses[0].percent), guesses[0].name
     # Too short to tell: take a served language that the detector accepts as a hint, or the first.
     fallback = "en" if "en" in served or not served else served[0]
@@ -72,13 +72,17 @@ def _detect(text: str, served: tuple[str, ...]) -> tuple[Detection, str]:
     return Detection(fallback, 0), ""
 
 
-def _clearly_foreign(sample: str, served: tuple[str, ...]) -> bool:
+def _clearly_foreign(sample: str, guesses: list[_Guess], served: tuple[str, ...]) -> bool:
     if len(_EVIDENCE.findall(sample)) < 2:
         return False
     if not _LATIN.search(sample):
-        return not any(closest(each.code, served) for each in _guess(sample, bestEffort=True))
+        return not any(closest(each.code, served) for each in guesses)
     leaning = _guess(sample, hintLanguageHTTPHeaders=",".join(served[:4]))
     return bool(_guess(sample)) and not (leaning and closest(leaning[0].code, served))
+
+
+def _sample(text: str) -> str:
+    return _NOT_LETTERS.sub(" ", text[:SAMPLE_CHARACTERS])
 
 
 def _guess(sample: str, **options: object) -> list[_Guess]:

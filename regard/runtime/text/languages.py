@@ -27,9 +27,13 @@ class LanguagePair:
     prefix: str
 
 
+def target_codes(directions: Sequence[Direction]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(code for each in directions for code in each.targets))
+
+
 def find_pairs(directions: Sequence[Direction], source: str, target: str) -> list[LanguagePair]:
     """The served pairs that fit: one, or for `auto` one per source language."""
-    found = closest(target, tuple(code for each in directions for code in each.targets))
+    found = closest(target, target_codes(directions))
     prefixes = {
         code: each.prefix for each in directions if found in each.targets for code in each.sources
     }

@@ -55,7 +55,8 @@ class ChunkTranslator:
         unlinked = [each for own in versions for each in own if self.selection or each.needs_links]
         # Errands run one after another, so each asks for many rows to let steps in between.
         errands = [Errand(partial(self._explain, each)) for each in unlinked]
-        weights = dict(zip(unlinked, await self.run(errands, MAX_BEAM_SIZE), strict=True))
+        explained = await self.run(errands, MAX_BEAM_SIZE) if errands else []
+        weights = dict(zip(unlinked, explained, strict=True))
 
         def finish() -> list[Finished]:
             return [self._finish(own, weights) for own in versions]

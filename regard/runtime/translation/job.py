@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from typing import get_args
 
 from regard.errors import InputError
 from regard.manifest import Translation
@@ -31,7 +32,7 @@ class Options:
     glossary: Mapping[str, str] | None = None
 
     def __post_init__(self) -> None:
-        if self.format not in ("text", "html", "raw"):
+        if self.format not in get_args(Format):
             raise InputError("format must be text, html or raw.")
         if self.beam_size is not None and not 1 <= self.beam_size <= MAX_BEAM_SIZE:
             raise InputError(f"beam_size must be from 1 to {MAX_BEAM_SIZE}.")

@@ -13,7 +13,7 @@ from regard.runtime.text.languages import LanguagePair
 from regard.runtime.text.traced import Edit, Traced
 from regard.runtime.translation.tokenizer import Tokenizer
 
-# Of nine forms, T5 lost these least often: 1 and 5 times in 276 sentences. A retry takes the next.
+# T5 lost P1 in 1 of 276 trial sentences, the best of nine forms. A retry takes the next letter.
 LETTERS = "PXZQ"
 FIRST_NUMBER = 71
 # T5 answers some short sentences with a hotel review. As a list's item, most get translated.
