@@ -10,6 +10,7 @@ import threading
 import time
 import urllib.request
 from dataclasses import dataclass
+from pathlib import Path
 
 import aiohttp
 import psutil
@@ -22,9 +23,14 @@ class Server:
     url: str
     process: psutil.Process
     ready_s: float
+    log: Path
 
     def family(self):
         return [self.process, *self.process.children(recursive=True)]
+
+    def megabytes(self):
+        """Pages that its processes share are counted once."""
+        return sum(each.memory_full_info().pss for each in self.family()) / 1e6
 
 
 @dataclass(frozen=True)
@@ -43,12 +49,11 @@ class Run:
 
 
 @contextlib.contextmanager
-def serving(command, ready_path="/readyz", **options):
+def serving(command, ready_path="/readyz", port=None, **options):
     """Run `command --port N` until the block ends."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = port or free_port()
     url, started = f"http://127.0.0.1:{port}", time.perf_counter()
-    with tempfile.TemporaryFile("a+") as log:
+    with tempfile.NamedTemporaryFile("a+") as log:
         arguments = [*map(str, command), "--port", str(port)]
         process = psutil.Popen(arguments, stdout=log, stderr=subprocess.STDOUT, **options)
         try:
@@ -57,9 +62,14 @@ def serving(command, ready_path="/readyz", **options):
                     log.seek(0)
                     raise RuntimeError(f"{arguments} did not start:\n{log.read()}")
                 time.sleep(0.05)
-            yield Server(url, process, time.perf_counter() - started)
+            yield Server(url, process, time.perf_counter() - started, Path(log.name))
         finally:
             _stop(process)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def _answers(url):
@@ -79,14 +89,13 @@ def _stop(process):
 
 
 @contextlib.contextmanager
-def memory_samples(server):
-    """Collects the server's megabytes. Pages that its processes share are counted once."""
+def memory_samples(server, every_s=2):
     samples, done = [], threading.Event()
 
     def sample():
         while True:
-            samples.append(sum(each.memory_full_info().pss for each in server.family()) / 1e6)
-            if done.wait(2):
+            samples.append(server.megabytes())
+            if done.wait(every_s):
                 return
 
     sampler = threading.Thread(target=sample)

@@ -5,7 +5,9 @@ from typing import Any
 
 from regard import catalog
 from regard.manifest import Bundle, Task
-from regard.runtime.device import Device, find_device
+from regard.runtime.backend import Backend
+from regard.runtime.device import find_device
+from regard.runtime.lanes import start_backend
 from regard.runtime.translation.translator import Translator
 from regard.runtime.vision.classifier import Classifier
 from regard.settings import ModelSettings
@@ -23,7 +25,12 @@ def load_translator(model: str | Path = "t5", **settings: Any) -> Translator:
 
 def _find(
     model: str | Path, task: Task, settings: ModelSettings
-) -> tuple[str, Bundle, ModelSettings, Device]:
+) -> tuple[str, Bundle, ModelSettings, Backend]:
     device = find_device(settings.device, settings.threads)  # before an export, not after it
     entry = catalog.resolve_one(str(model), task)
-    return entry.name, entry.bundle, settings, device
+    return (
+        entry.name,
+        entry.bundle,
+        settings,
+        start_backend(entry.name, entry.bundle, settings, device),
+    )

@@ -19,11 +19,23 @@ class UnknownModelError(RegardError):
     """No model has the name that was asked for."""
 
 
-class QueueFullError(RegardError):
-    """Too much work waits already; the same request may succeed later."""
+class BusyError(RegardError):
+    """The same request may succeed later."""
+
+    def __init__(self, message: str, retry_s: int = 1) -> None:
+        super().__init__(message)
+        self.retry_s = retry_s
 
 
-class NotReadyError(RegardError):
+class QueueFullError(BusyError):
+    """Too much work waits already."""
+
+
+class WaitError(BusyError):
+    """The request's deadline passed before its work had begun."""
+
+
+class NotReadyError(BusyError):
     """The models are still loading, or have been closed."""
 
 

@@ -7,6 +7,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 DeviceChoice = Literal["auto", "cpu", "cuda"]
 PrecisionChoice = Literal["auto", "fp32", "fp16", "int8"]
+LogFormat = Literal["auto", "json", "text"]
 
 
 class ModelSettings(BaseSettings):
@@ -21,7 +22,6 @@ class ModelSettings(BaseSettings):
     threads: int | None = Field(
         None, ge=1, description="CPU threads; by default the cores that the process may use."
     )
-    max_queue: int = Field(512, ge=1, description="Pictures or texts that a model holds at once.")
     # Pillow refuses more than 178.
     max_megapixels: int = Field(
         64, ge=1, le=178, description="Largest picture, baseline JPEG aside."
@@ -37,13 +37,37 @@ class ServerSettings(ModelSettings):
     max_body_bytes: int = Field(64 * 2**20, ge=1, description="Largest request body.")
     max_pictures: int = Field(256, ge=1, description="Most pictures in a request.")
     max_characters: int = Field(1_000_000, ge=1, description="Most characters in a request.")
+    max_requests: int = Field(2048, ge=1, description="Requests that the server holds at once.")
+    max_held_bytes: int = Field(256 * 2**20, ge=1, description="Bytes of all their bodies.")
+    max_queue: int | None = Field(
+        None, ge=1, description="Requests that a model holds; by default about 8 seconds' worth."
+    )
+    max_wait_s: float = Field(30, gt=0, description="Longest wait for a request's work to begin.")
+    max_step_s: float = Field(60, gt=0, description="A longer step of a model fails /healthz.")
+    client_timeout_s: float = Field(
+        10, gt=0, description="How long a client may send or read too slowly."
+    )
+    keep_alive_s: int = Field(120, ge=1, description="How long an idle connection stays open.")
+    drain_delay_s: int = Field(
+        3, ge=0, description="After SIGTERM, how long it still takes requests, though not ready."
+    )
+    drain_timeout_s: int = Field(300, ge=0, description="How long accepted work then has to end.")
+    cors_origins: Annotated[list[str], NoDecode] = Field(
+        [], description="Origins whose pages may call the server, or *."
+    )
+    log_format: LogFormat = Field("auto", description="auto is text on a terminal, else JSON.")
 
-    @field_validator("models", mode="before")
+    @field_validator("models", "cors_origins", mode="before")
     @classmethod
-    def _split_at_commas(cls, models: object) -> object:
-        if isinstance(models, str):
-            return [model.strip() for model in models.split(",") if model.strip()]
-        return models
+    def _split_at_commas(cls, listed: object) -> object:
+        if isinstance(listed, str):
+            return [each.strip() for each in listed.split(",") if each.strip()]
+        return listed
+
+    @field_validator("cors_origins")
+    @classmethod
+    def _as_browsers_send_them(cls, origins: list[str]) -> list[str]:
+        return [each.strip().rstrip("/").lower() for given in origins for each in given.split(",")]
 
     @field_validator("api_key")
     @classmethod

@@ -26,6 +26,7 @@ def _isolated_environment(tmp_path_factory):
         for name in [name for name in os.environ if name.startswith("REGARD_")]:
             patch.delenv(name)
         patch.setenv("REGARD_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("REGARD_DRAIN_DELAY_S", "0")
         patch.setenv("CUDA_VISIBLE_DEVICES", "")
         yield
 
@@ -120,3 +121,8 @@ def server(bundles, command):
 def client(server):
     with httpx.Client(base_url=server.url, timeout=60) as session:
         yield session
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"

@@ -33,7 +33,7 @@ def flags_from(options: type[BaseModel]) -> Callable[[Command], Command]:
             if not (description := field.description):
                 continue
             if issubclass(options, BaseSettings):
-                default = "" if field.default is None else f"default: {field.default}; "
+                default = "" if field.default in (None, []) else f"default: {field.default}; "
                 description += f" [{default}REGARD_{name.upper()}]"
             flag, details = _shape(flags_for([name]), field.annotation)
             command = click.option(flag, name, help=description, **details)(command)

@@ -10,6 +10,7 @@ from regard.manifest import Check, Classification, Precision
 from regard.runtime.cores import usable_cores
 from regard.runtime.device import Device
 from regard.runtime.golden import distance
+from regard.runtime.lanes import make_engine
 from regard.runtime.runner import Runner
 from regard.runtime.sessions import Sessions
 from regard.runtime.vision.classifier import probabilities
@@ -20,7 +21,7 @@ FP32_LIMIT = 1e-3
 def check(recipe: Recipe, folder: Path, precision: Precision) -> Check:
     # The precisions that a GPU may run are checked in its way: batched and padded.
     device = Device("cpu", "the export check", usable_cores(), batched=precision != "int8")
-    engine = recipe.make_engine(Runner(Sessions(folder, precision, device)))
+    engine = make_engine(Runner(Sessions(folder, precision, device)), recipe.spec)
     actual, expected = (
         np.concatenate([each.reshape(-1, each.shape[-1]) for each in logits], dtype=np.float32)
         for logits in (map(engine.score, recipe.cases), [case["logits"] for case in recipe.cases])

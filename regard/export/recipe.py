@@ -1,14 +1,13 @@
 """What an export needs to know of a model, whatever its task."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from regard.export.graphs.lowering import Hints
 from regard.export.graphs.tracing import Trace
 from regard.manifest import Classification, Translation
-from regard.runtime.model import ModelEngine
-from regard.runtime.runner import Arrays, Runner
+from regard.runtime.runner import Arrays
 
 Item = TypeVar("Item")
 
@@ -23,7 +22,6 @@ class Recipe:
     traces: Mapping[str, Trace]
     hints: Hints
     files: Mapping[str, bytes]
-    make_engine: Callable[[Runner], ModelEngine]
     oracle: str
     """What gave the expected logits."""
     cases: Sequence[Arrays]

@@ -32,6 +32,13 @@ class Buffer:
             raise IndexError(f"{shape} at {offset} lies outside a buffer of {self._size}")
         return View(self._dtype, shape, self._value.data_ptr() + offset * self._dtype.itemsize)
 
+    def scrub(self) -> None:
+        """Zero what is not finite. Attention weighs stale entries by 0, and 0 times NaN is NaN."""
+        array = self._value.numpy()  # on a CPU, the buffer itself
+        np.copyto(array, 0, where=~np.isfinite(array))
+        if self._value.device_name() != "cpu":
+            self._value.update_inplace(array)
+
     def read(self, shape: tuple[int, ...]) -> NDArray[Any]:
         """A copy of the buffer's start, on the host."""
         return np.array(self._value.numpy()[: math.prod(shape)]).reshape(shape)

@@ -1,104 +1,138 @@
-"""The threads that run a model. Each owns an engine, and all take from one queue."""
+"""Starts a backend in this process: picks a precision, checks it, and runs its lanes."""
 
-import threading
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from concurrent.futures import Future
-from dataclasses import dataclass
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol
 
-from regard.runtime.work_queue import Job, WorkQueue
+from numpy.typing import NDArray
+
+from regard.errors import BundleError
+from regard.manifest import Bundle, Classification, Precision, Translation
+from regard.runtime.backend import Backend, Facts, Status
+from regard.runtime.decoding.engine import SentenceEngine
+from regard.runtime.device import Device
+from regard.runtime.golden import REPLAY_MARGIN, distance, read_golden
+from regard.runtime.lane import Engine, Lane
+from regard.runtime.runner import Arrays, Runner
+from regard.runtime.sessions import Sessions
+from regard.runtime.vision.engine import PictureEngine
+from regard.runtime.vision.large import decode_large
+from regard.runtime.work_queue import Done, Order, WorkQueue
+from regard.settings import ModelSettings
+
+logger = logging.getLogger(__name__)
+
+PREFERRED: dict[str, list[Precision]] = {"cuda": ["fp16", "fp32"], "cpu": ["int8", "fp32"]}
+# A decoder step holds the interpreter for a part of its time, so more lanes would queue for that.
+MAX_TRANSLATOR_LANES = 4
 
 
-class Engine(Protocol):
-    @property
-    def room(self) -> int:
-        """How many more rows it can take now."""
+class ModelEngine(Engine, Protocol):
+    def warm_up(self) -> None:
+        """Run every shape that the device must capture."""
 
-    def advance(self, joining: Sequence[Any], alone: bool) -> Iterable[tuple[Hashable, Any]]:
-        """Take new items, run one step, and return the items that finished with their results.
+    def score(self, inputs: Arrays) -> NDArray[Any]:
+        """The logits for inputs in the golden vectors' form."""
 
-        `alone` says that other cores are idle, so the step may use them.
-        """
-
-    def clear(self) -> None:
-        """Forget unfinished items after a failure."""
+    def input_cost(self, measure: Callable[[Callable[[], object]], float]) -> float:
+        """What a usual input costs a busy lane, given a way to measure a call."""
 
 
-@dataclass(frozen=True, eq=False)
-class Errand:
-    """Work that joins no batch. It runs between two steps, and is given the lane's engine."""
+def make_engine(runner: Runner, spec: Classification | Translation) -> ModelEngine:
+    if isinstance(spec, Classification):
+        return PictureEngine(runner, spec.preprocessing)
+    return SentenceEngine(runner, spec)
 
-    run: Callable[[Any], Any]
 
-
-# Shared by all models, since they share the cores.
-_busy_lanes: set[threading.Thread] = set()
+def start_backend(name: str, bundle: Bundle, settings: ModelSettings, device: Device) -> Backend:
+    """At the best precision that gives PyTorch's answers on this device."""
+    choice = settings.precision
+    *preferred, last = PREFERRED[device.kind] if choice == "auto" else [choice]
+    for precision in preferred:
+        try:
+            return Lanes(name, bundle, precision, device)
+        except _UnfitPrecisionError as reason:
+            logger.warning("%s Using %s.", reason, last)
+    return Lanes(name, bundle, last, device)
 
 
 class Lanes:
-    def __init__(self, name: str, count: int, cores: int, start: Callable[[int], Engine]) -> None:
-        """Call `start` with each lane's number, on its thread, and wait until all are up."""
-        self.queue = WorkQueue()
-        self._cores = cores
-        started: list[Future[None]] = [Future() for _ in range(count)]
-        self._threads = [
-            threading.Thread(
-                target=self._run, args=(start, lane, future), name=f"{name}-{lane}", daemon=True
-            )
-            for lane, future in enumerate(started)
+    """A checked and warm backend in this process. All its lanes take from one queue."""
+
+    def __init__(self, name: str, bundle: Bundle, precision: Precision, device: Device) -> None:
+        self._name, self._manifest, self._precision = name, bundle.manifest, precision
+        if precision not in bundle.manifest.precisions:
+            held = ", ".join(bundle.manifest.precisions)
+            raise _UnfitPrecisionError(f"{name} has no {precision} graphs, only {held}.")
+        if precision == "int8" and device.kind == "cuda":
+            raise _UnfitPrecisionError("int8 runs on a CPU only; use fp16, or --device cpu.")
+        bundle.verify(precision)
+        self._sessions = Sessions(bundle.folder, precision, device)
+        self._golden, self._queue = read_golden(bundle), WorkQueue()
+        count = device.lanes
+        if isinstance(bundle.manifest.spec, Translation):
+            count = min(count, MAX_TRANSLATOR_LANES)
+        self._lanes = [
+            Lane(name, self._queue, device.threads, partial(self._start, n, count), self._check)
+            for n in range(count)
         ]
-        for thread in self._threads:
-            thread.start()
+        for lane in self._lanes:
+            lane.start()
         try:
-            for future in started:
-                future.result()
+            for lane in self._lanes:
+                lane.started.result()
         except BaseException:
             self.close()
             raise
+        logger.info("%s runs in %s on %s (%s)", name, precision, device.kind, device.name)
 
-    @property
-    def alive(self) -> bool:
-        return all(thread.is_alive() for thread in self._threads)
+    async def run(self, order: Order) -> Done:
+        return await self._queue.run(order)
+
+    async def decode_large(self, order: Order) -> Done:
+        return await decode_large(order, self.facts.device.threads)
+
+    async def status(self) -> Status:
+        return Status(
+            all(lane.is_alive() and not lane.broken for lane in self._lanes),
+            max(lane.stepping_s for lane in self._lanes),
+            sum((lane.batch_sizes.copy() for lane in self._lanes), Counter[int]()),
+        )
 
     def close(self) -> None:
-        """Finish the accepted work, then stop."""
-        self.queue.close()
-        for thread in self._threads:
-            thread.join()
+        self._queue.close()
+        for lane in self._lanes:
+            lane.join()
 
-    def _run(self, start: Callable[[int], Engine], lane: int, started: Future[None]) -> None:
-        try:
-            engine = start(lane)
-        except Exception as error:
-            started.set_exception(error)
-            return
-        started.set_result(None)
-        running: dict[Hashable, Job] = {}
-        while running or self.queue.has_work() or not self.queue.closed:
-            jobs = self.queue.take(engine.room, wait=not running)
-            _busy_lanes.add(threading.current_thread())
-            self._step(engine, jobs, running)
-            if not running:
-                _busy_lanes.discard(threading.current_thread())
+    def _start(self, lane: int, count: int) -> ModelEngine:
+        runner = Runner(self._sessions)
+        runner.wide = lane == 0  # so that both kinds of session are opened and checked
+        engine = make_engine(runner, self._manifest.spec)
+        engine.warm_up()
+        self._check(engine)
+        if lane == count - 1:
+            rate = count / engine.input_cost(_thread_seconds)
+            self.facts = Facts(runner.device, self._precision, count * engine.room, rate)
+        return engine
 
-    def _step(self, engine: Engine, jobs: list[Job], running: dict[Hashable, Job]) -> None:
-        joining = {job.item: job for job in jobs if not isinstance(job.item, Errand)}
-        running |= joining
-        try:
-            if running:
-                alone = len(_busy_lanes) + self.queue.has_work() < self._cores
-                for item, result in engine.advance(list(joining), alone):
-                    job = running[item]
-                    job.request.finish(job.index, result)
-                    del running[item]
-        except Exception as error:
-            for job in running.values():
-                job.request.fail(error)
-            running.clear()
-            engine.clear()
-        for job in jobs:
-            if isinstance(job.item, Errand):
-                try:
-                    job.request.finish(job.index, job.item.run(engine))
-                except Exception as error:
-                    job.request.fail(error)
+    def _check(self, engine: ModelEngine) -> None:
+        limit = self._manifest.checks[self._precision].limit * REPLAY_MARGIN
+        if not (found := distance(engine.score(self._golden), self._golden["logits"])) <= limit:
+            raise _UnfitPrecisionError(
+                f"{self._name} in {self._precision} is {found:.2g} from PyTorch on this "
+                f"{self._sessions.device.kind} device, past the limit of {limit:.2g}."
+            )
+
+
+class _UnfitPrecisionError(BundleError):
+    """This precision cannot serve here, though another one may."""
+
+
+def _thread_seconds(call: Callable[[], object]) -> float:
+    """Unlike a clock's time, this leaves out the other lanes that are starting."""
+    started = time.thread_time()
+    call()
+    return max(time.thread_time() - started, 1e-6)

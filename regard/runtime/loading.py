@@ -2,6 +2,7 @@
 
 from regard.manifest import Bundle, Task
 from regard.runtime.device import Device
+from regard.runtime.lanes import start_backend
 from regard.runtime.model import Model
 from regard.runtime.translation.translator import Translator
 from regard.runtime.vision.classifier import Classifier
@@ -11,4 +12,5 @@ MODEL_TYPES: dict[Task, type[Model]] = {"classification": Classifier, "translati
 
 
 def load_model(name: str, bundle: Bundle, settings: ModelSettings, device: Device) -> Model:
-    return MODEL_TYPES[bundle.manifest.spec.task](name, bundle, settings, device)
+    backend = start_backend(name, bundle, settings, device)
+    return MODEL_TYPES[bundle.manifest.spec.task](name, bundle, settings, backend)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnxruntime import OrtValue, RunOptions
 
+from regard.errors import ModelError
 from regard.runtime.buffers import View
 from regard.runtime.sessions import Sessions
 
@@ -46,6 +47,12 @@ class _Binding:
         outputs = self._io.get_outputs_as_ortvaluevector()
         # Copied, because the next run writes to the same memory.
         return {name: np.array(outputs[place].numpy()) for name, place in self._returned.items()}
+
+
+def finite(outputs: Arrays) -> Arrays:
+    if not all(np.isfinite(each).all() for each in outputs.values()):
+        raise ModelError("The model gave numbers that are not finite.")
+    return outputs
 
 
 class Runner:

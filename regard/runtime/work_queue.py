@@ -1,38 +1,66 @@
-"""Work that waits for a model. Requests take turns, so a long one holds up no short one."""
+"""Work that waits for a thread. Callers take turns, so a long request holds up no short one."""
 
+import asyncio
 import contextlib
 import threading
-from collections import deque
-from collections.abc import Sequence
-from concurrent.futures import Future, InvalidStateError
+import time
+from collections import OrderedDict, deque
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from regard.errors import NotReadyError
+from regard.errors import NotReadyError, WaitError
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """Items that are answered together."""
+
+    items: Sequence[Any]
+    size: int = 1
+    """How much of a thread's room each takes."""
+    caller: Hashable = None
+    deadline: float | None = None
+
+
+class Done(NamedTuple):
+    results: list[Any]
+    waited_s: float
+    ran_s: float
 
 
 class Request:
-    """Items that are answered together. Cancelling `future` withdraws those that still wait."""
+    """An order under way. Any thread may finish or fail it; its caller's loop hears of that."""
 
-    def __init__(self, items: Sequence[Any], rows_each: int) -> None:
-        self.future: Future[list[Any]] = Future()
-        self.rows_each = rows_each
-        self.waiting = deque(enumerate(items))
-        self._results: list[Any] = [None] * len(items)
-        self._finished = 0
-        self._lock = threading.Lock()
+    def __init__(self, order: Order) -> None:
+        self.order, self.waiting = order, deque(enumerate(order.items))
+        self.answer: asyncio.Future[Done] = asyncio.get_running_loop().create_future()
+        self.begun_at = 0.0
+        self._placed_at = time.monotonic()
+        self._results: dict[int, Any] = {}
 
     def finish(self, index: int, result: Any) -> None:
-        with self._lock:
-            self._results[index] = result
-            self._finished += 1
-            if self._finished == len(self._results):
-                with contextlib.suppress(InvalidStateError):
-                    self.future.set_result(self._results)
+        self._results[index] = result
+        if len(self._results) == (count := len(self.order.items)):
+            times = self.begun_at - self._placed_at, time.monotonic() - self.begun_at
+            self._settle(
+                self.answer.set_result, Done([self._results[n] for n in range(count)], *times)
+            )
 
-    def fail(self, error: BaseException) -> None:
-        with contextlib.suppress(InvalidStateError):
-            self.future.set_exception(error)
+    def fail(self, error: Exception) -> None:
+        self._settle(self.answer.set_exception, error)
+
+    def expire(self) -> None:
+        if not self.begun_at:
+            self.fail(WaitError("The request waited too long for its turn; try again later."))
+
+    def _settle(self, setter: Callable[[Any], None], outcome: object) -> None:
+        def settle() -> None:
+            if not self.answer.done():
+                setter(outcome)
+
+        with contextlib.suppress(RuntimeError):  # the caller's loop has closed
+            self.answer.get_loop().call_soon_threadsafe(settle)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,44 +69,63 @@ class Job:
     index: int
     item: Any
 
+    @property
+    def wanted(self) -> bool:
+        return not self.request.answer.done()
+
+    def finish(self, result: Any) -> None:
+        self.request.finish(self.index, result)
+
 
 class WorkQueue:
     def __init__(self) -> None:
         self.closed = False
-        self._requests: deque[Request] = deque()
+        self._turns: OrderedDict[Hashable, deque[Request]] = OrderedDict()
         self._changed = threading.Condition()
 
-    def put(self, items: Sequence[Any], rows_each: int = 1) -> Future[list[Any]]:
-        request = Request(items, rows_each)
+    async def run(self, order: Order) -> Done:
+        """Cancelling this withdraws the items that are unfinished."""
+        if not order.items:
+            return Done([], 0, 0)
+        request = Request(order)
         with self._changed:
             if self.closed:
                 raise NotReadyError("The model has been closed.")
-            if items:
-                self._requests.append(request)
-                self._changed.notify(len(items))
-            else:
-                request.future.set_result([])
-        return request.future
+            self._turns.setdefault(order.caller, deque()).append(request)
+            self._changed.notify(len(order.items))
+        if order.deadline is None:
+            return await request.answer
+        left_s = order.deadline - time.monotonic()
+        timer = request.answer.get_loop().call_later(left_s, request.expire)
+        try:
+            return await request.answer
+        finally:
+            timer.cancel()
 
-    def take(self, rows: int, wait: bool) -> list[Job]:
+    def take(self, room: int, wait: bool) -> list[Job]:
         """Whatever waits and fits, at once; there is no timer for a batch to fill."""
         jobs = []
         with self._changed:
-            while wait and not self._requests and not self.closed:
+            while wait and not self._turns and not self.closed:
                 self._changed.wait()
-            # Nothing overtakes a job that does not fit yet, or a wide beam might wait forever.
-            while self._requests and self._requests[0].rows_each <= rows:
-                request = self._requests.popleft()
-                if request.future.done():
-                    continue
-                jobs.append(Job(request, *request.waiting.popleft()))
-                rows -= request.rows_each
-                if request.waiting:
-                    self._requests.append(request)
+            while self._turns:
+                caller, requests = next(iter(self._turns.items()))
+                request = requests[0]
+                if not request.answer.done():
+                    # Nothing overtakes a job that does not fit, or a wide beam might wait forever.
+                    if (room := room - request.order.size) < 0:
+                        break
+                    request.begun_at = request.begun_at or time.monotonic()
+                    jobs.append(Job(request, *request.waiting.popleft()))
+                    self._turns.move_to_end(caller)
+                if request.answer.done() or not request.waiting:
+                    requests.popleft()
+                    if not requests:
+                        del self._turns[caller]
         return jobs
 
     def has_work(self) -> bool:
-        return bool(self._requests)
+        return bool(self._turns)
 
     def close(self) -> None:
         """Refuse new work. What waits already is still handed out."""

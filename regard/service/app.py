@@ -1,28 +1,40 @@
-"""Puts the routes and the error handlers together."""
+"""Puts the routes and what surrounds them together."""
 
 from importlib.metadata import version
 
 from fastapi import FastAPI
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
 
 from regard.service import failures
 from regard.service.context import Context
-from regard.service.registry import Registry
-from regard.service.routes import operations, pictures, playground, texts
-from regard.settings import ServerSettings
+from regard.service.gate import Gate
+from regard.service.routes import inference, operations, pictures, playground, texts
 
 
-def create_app(registry: Registry, settings: ServerSettings) -> FastAPI:
+def create_app(context: Context) -> FastAPI:
     app = FastAPI(
         title="regard",
         version=version("regard"),
         summary="Classify pictures, translate text, and see what the model looked at.",
         responses=failures.DOCUMENTED,
+        exception_handlers={HTTPException: failures.handle},
         # The stock documentation pages would load scripts from another host.
         docs_url=None,
         redoc_url=None,
+        # Traces would carry query strings to whichever collector the environment names.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    app.state.context = Context(registry, settings)
-    for routes in (pictures, texts, operations, playground):
+    app.state.context = context
+    for routes in (pictures, texts, inference, operations, playground):
         app.include_router(routes.router)
-    failures.install(app)
+    app.add_middleware(Gate, context)
+    if origins := context.settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+            expose_headers=["Regard-Model", "Retry-After", "Server-Timing", "X-Request-Id"],
+        )
     return app

@@ -2,9 +2,13 @@
 
 import asyncio
 import base64
+import io
 import re
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -14,15 +18,22 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, FormParser, parse_options_header
 
 from regard.errors import InputError, LimitError
-from regard.service.context import check_key, context_of
+from regard.runtime.model import Model, Result
+from regard.runtime.translation.translator import Translator
+from regard.runtime.vision.classifier import Classifier
+from regard.service.context import check_key, context_of, visit_of
+from regard.service.tensors import JSON_LENGTH_HEADER, Inference
 from regard.settings import ServerSettings
 from regard.text_files import decode_text
 
 # Parsing more than this would hold up the event loop.
 INLINE_BYTES = 64 * 1024
 MAX_TEXTS = 100_000
+MAX_VALUES = 2_000_000
 MULTIPART = b"multipart/form-data"
 
+# Parsing makes copies of a body, and holds the interpreter: more threads would only cost memory.
+_PARSERS = ThreadPoolExecutor(2, "parse")
 _JSON_OBJECT = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?=\{)")
 
 
@@ -47,48 +58,87 @@ class _Raw:
 
 
 async def read_pictures(request: Request) -> Body:
-    return await _read(request, _parse_pictures)
+    return await _read(request, Classifier, _parse_pictures)
 
 
-async def read_texts(request: Request) -> Body:
-    return await _read(request, _parse_texts)
+async def read_texts(request: Request, kind: type[Model] | None = Translator) -> Body:
+    return await _read(request, kind, _parse_texts)
 
 
-async def _read(request: Request, parse: Callable[[_Raw], Body]) -> Body:
+async def read_tensors(
+    request: Request, model: Model, name: str, limit: int
+) -> tuple[Inference, Sequence[str | bytes]]:
+    """An inference request, and the elements of its input."""
+    length = request.headers.get(JSON_LENGTH_HEADER, "")
+    if length and not (length.isdecimal() and len(length) < 19):
+        raise InputError(f"{JSON_LENGTH_HEADER} must be a number of bytes.")
+    data = await _receive(request, [model])
+    check_key(request, request.query_params.get("api_key"))
+
+    def parse() -> tuple[Inference, Sequence[str | bytes]]:
+        end = int(length or len(data))
+        inference = Inference.model_validate(_parse_json(data[:end]))
+        return inference, inference.elements(name, memoryview(data)[end:], limit)
+
+    return await _parsing(parse, len(data))
+
+
+def check_texts(request: Request, texts: Sequence[str]) -> None:
+    if len(texts) > MAX_TEXTS:
+        raise LimitError(f"The request is past the limit of {MAX_TEXTS} texts.")
+    if sum(map(len, texts)) > (limit := context_of(request).settings.max_characters):
+        raise LimitError(f"The text is past the limit of {limit} characters.")
+
+
+async def _read(request: Request, kind: type[Model] | None, parse: Callable[[_Raw], Body]) -> Body:
     """The body's fields over the query string's, once the key has been checked."""
-    limits = context_of(request).settings
+    context, query = context_of(request), request.scope["query_string"]
+    fields = await _parsing(partial(_parse_form, query), len(query)) if query else {}
+    data = await _receive(
+        request, context.registry.likely(kind, fields.get("model")) if kind else []
+    )
     media_type, options = parse_options_header(request.headers.get("content-type"))
-    data = await _receive(request, limits.max_body_bytes)
-    raw = _Raw(data, media_type.lower(), options.get(b"boundary"), limits)
-    body = parse(raw) if len(data) <= INLINE_BYTES else await asyncio.to_thread(parse, raw)
-    fields = _parse_form(request.scope["query_string"]) | body.fields
+    raw = _Raw(data, media_type.lower(), options.get(b"boundary"), context.settings)
+    if kind is Classifier and _is_bare_picture(raw):
+        body = Body(uploads=[Upload("0", data)])
+    else:
+        body = await _parsing(partial(parse, raw), len(data))
+    fields |= body.fields
     check_key(request, fields.get("api_key"))
     return Body(fields, body.uploads)
 
 
-async def _receive(request: Request, limit: int) -> bytes:
-    too_large = LimitError(f"The body is past the limit of {limit} bytes.")
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
-    chunks, size = [], 0
+async def _receive(request: Request, candidates: Sequence[Model]) -> bytes:
+    admission, visit, chunks = context_of(request).admission, visit_of(request), io.BytesIO()
+    admission.enter(visit, int(request.headers.get("content-length", 0)), candidates)
+    if request.headers.get("content-encoding", "identity").lower() != "identity":
+        raise InputError("Compressed bodies are not read; send the body with no Content-Encoding.")
     async for chunk in request.stream():
-        if (size := size + len(chunk)) > limit:
-            raise too_large
-        chunks.append(chunk)
-    return b"".join(chunks)
+        admission.hold(visit, len(chunk))
+        chunks.write(chunk)
+    visit.ticket.stages_s["read"] = time.monotonic() - visit.started_at
+    return chunks.getvalue()
+
+
+async def _parsing(parse: Callable[[], Result], size: int) -> Result:
+    if size <= INLINE_BYTES:
+        return parse()
+    return await asyncio.get_running_loop().run_in_executor(_PARSERS, parse)
+
+
+def _is_bare_picture(raw: _Raw) -> bool:
+    # No picture format starts with a brace, and clients label a raw body with any type.
+    return not (raw.media_type == MULTIPART and raw.boundary) and not _JSON_OBJECT.match(raw.data)
 
 
 def _parse_pictures(raw: _Raw) -> Body:
     if raw.media_type == MULTIPART and raw.boundary:
         return _parse_multipart(raw)
-    # No picture format starts with a brace, and clients label a raw body with any type.
-    if not _JSON_OBJECT.match(raw.data):
-        return Body(uploads=[Upload("0", raw.data)])
     fields = _parse_json(raw.data)
     inputs = fields.get("inputs")
     inputs = inputs if isinstance(inputs, list) else [inputs]
     _check_picture_count(len(inputs), raw.limits)
-    return Body(fields, [Upload(str(n), _from_base64(each)) for n, each in enumerate(inputs)])
+    return Body(fields, [Upload(str(n), from_base64(each)) for n, each in enumerate(inputs)])
 
 
 def _parse_texts(raw: _Raw) -> Body:
@@ -105,8 +155,14 @@ def _parse_texts(raw: _Raw) -> Body:
 def _parse_json(data: bytes) -> dict[str, Any]:
     if not (start := _JSON_OBJECT.match(data)):
         raise InputError("The body must be a JSON object.")
+    # Each value becomes an object of many times its size. A text has fewer commas than this.
+    if (
+        len(data) > 2 * MAX_VALUES
+        and data.count(b",") + data.count(b"[") + data.count(b"{") > MAX_VALUES
+    ):
+        raise LimitError(f"The JSON is past the limit of {MAX_VALUES} commas and brackets.")
     try:
-        return dict(from_json(data[start.end() :]))
+        return dict(from_json(data[start.end() :], cache_strings="keys"))
     except ValueError as error:
         raise InputError(f"The body is not valid JSON: {error}.") from error
 
@@ -157,7 +213,7 @@ def _collect(pairs: list[tuple[str, str]]) -> dict[str, Any]:
     return fields
 
 
-def _from_base64(text: object) -> bytes | InputError:
+def from_base64(text: object) -> bytes | InputError:
     if isinstance(text, str):
         encoded = text.partition(",")[2] if text.startswith("data:") else text
         try:

@@ -1,27 +1,57 @@
-"""What every route needs: the models, the settings, the key check and a way to answer."""
+"""What every route needs: the server's state, the key check, admission and a way to answer."""
 
+import hashlib
 import hmac
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
-from typing import Any
-from urllib.parse import quote
+from typing import Any, TypeVar
 
 from fastapi import HTTPException, Request, Response
+from fastapi.routing import APIRoute
 from pydantic_core import to_json
 
 from regard.runtime.model import Model
+from regard.service.admission import Admission
+from regard.service.metrics import Metrics
 from regard.service.registry import Registry
+from regard.service.visit import Visit
 from regard.settings import ServerSettings
 
+VISIT = "regard.visit"
 
-@dataclass(frozen=True)
+Kind = TypeVar("Kind", bound=Model)
+
+
+@dataclass
 class Context:
-    registry: Registry
     settings: ServerSettings
+    registry: Registry
+    admission: Admission
+    metrics: Metrics
+    draining: bool = False
+
+
+class PlainRoute(APIRoute):
+    """Its function takes the request and returns the response, with nothing solved in between."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        return self.endpoint
 
 
 def context_of(request: Request) -> Context:
     context: Context = request.app.state.context
     return context
+
+
+def visit_of(request: Request) -> Visit:
+    visit: Visit = request.scope[VISIT]
+    return visit
+
+
+def admitted(request: Request, model: Kind) -> Kind:
+    """Take a place in the model's queue, until the request has been answered."""
+    context_of(request).admission.queue(visit_of(request), model)
+    return model
 
 
 def check_key(request: Request, field: object) -> None:
@@ -34,15 +64,12 @@ def check_key(request: Request, field: object) -> None:
     if not offered:
         message = "A key is required: send it as Authorization: Bearer, or as api_key."
         raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
-    if not any(hmac.compare_digest(each, key.get_secret_value().encode()) for each in offered):
+    # Digests are of one length, so that the time taken does not tell the key's.
+    wanted = hashlib.sha256(key.get_secret_value().encode()).digest()
+    if not any(hmac.compare_digest(hashlib.sha256(each).digest(), wanted) for each in offered):
         raise HTTPException(403, "The key is wrong.")
 
 
-def answer(content: Any, model: Model | None = None, status: int = 200) -> Response:
+def answer(content: Any, status: int = 200) -> Response:
     """JSON straight from dataclasses, without FastAPI's second pass over them."""
-    headers = model_header(model) if model else None
-    return Response(to_json(content, by_alias=True), status, headers, "application/json")
-
-
-def model_header(model: Model) -> dict[str, str]:
-    return {"Regard-Model": f"{quote(model.name)}@{model.version}"}
+    return Response(to_json(content, by_alias=True), status, media_type="application/json")

@@ -1,34 +1,37 @@
 """Answers as server-sent events."""
 
-from collections.abc import AsyncIterator
+import contextlib
+from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any
 
 from fastapi import Response
 from fastapi.responses import StreamingResponse
 from pydantic_core import to_json
 
-from regard.runtime.model import Model
-from regard.service.context import model_header
-from regard.service.failures import describe_fault
+from regard.service.failures import describe
 from regard.service.schemas import Failure
+from regard.service.visit import Visit
 
+MEDIA_TYPE = "text/event-stream"
 # The second tells nginx not to hold events back.
 _HEADERS = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
 
 
-async def answer_events(events: AsyncIterator[Any], model: Model) -> Response:
+async def answer_events(events: AsyncGenerator[Any], visit: Visit) -> Response:
     """The first event is awaited here, so that a refusal still gets its own status."""
     first = await anext(events)
 
     async def body() -> AsyncIterator[bytes]:
-        yield _event(first)
-        try:
-            async for event in events:
-                yield _event(event)
-        except Exception as error:
-            yield b"event: error\n" + _event(Failure(error=describe_fault(error)))
+        async with contextlib.aclosing(events):
+            yield _event(first)
+            try:
+                async for event in events:
+                    yield _event(event)
+            except Exception as error:
+                visit.status, message = describe(error, visit)
+                yield b"event: error\n" + _event(Failure(error=message))
 
-    return StreamingResponse(body(), 200, _HEADERS | model_header(model), "text/event-stream")
+    return StreamingResponse(body(), 200, _HEADERS, MEDIA_TYPE)
 
 
 def _event(content: Any) -> bytes:

@@ -1,17 +1,13 @@
 """The models that a server holds, and which of them answers a request."""
 
-from collections.abc import Sequence
 from typing import TypeVar
 
-from regard.catalog import Entry
 from regard.errors import InputError, NotReadyError, UnknownModelError
-from regard.runtime.device import Device
-from regard.runtime.loading import load_model
+from regard.runtime.backend import Status
 from regard.runtime.model import Model
 from regard.runtime.text.languages import find_pairs, require_pairs
 from regard.runtime.translation.translator import Translator
 from regard.runtime.vision.classifier import Classifier
-from regard.settings import ModelSettings
 
 Kind = TypeVar("Kind", bound=Model)
 
@@ -20,20 +16,34 @@ class Registry:
     def __init__(self) -> None:
         self._ranks: dict[Model, int] = {}
 
-    def load(self, entries: Sequence[Entry], settings: ModelSettings, device: Device) -> None:
-        """One after another, and none serves until all are up: see `Device.captured_sizes`."""
-        self._ranks = {
-            load_model(entry.name, entry.bundle, settings, device): entry.rank for entry in entries
-        }
+    def fill(self, ranks: dict[Model, int]) -> None:
+        """Each model with its place among those named; the bundles of one folder share one."""
+        self._ranks = ranks
 
     @property
-    def healthy(self) -> bool:
-        return all(model.healthy for model in self._ranks)
+    def loaded(self) -> bool:
+        return bool(self._ranks)
+
+    async def statuses(self) -> dict[Model, Status]:
+        return {model: await model.backend.status() for model in self._ranks}
 
     def models(self) -> list[Model]:
         if not self._ranks:
             raise NotReadyError("The models are still loading; try again shortly.")
         return list(self._ranks)
+
+    def named(self, name: str) -> Model:
+        for model in self.models():
+            if model.name == name:
+                return model
+        known = ", ".join(model.name for model in self._ranks)
+        raise UnknownModelError(f"No model is called {name[:80]!r}; the models are {known}.")
+
+    def likely(self, kind: type[Model], name: str | None) -> list[Model]:
+        """Those that may answer a request whose query string names this model, or none."""
+        return [
+            each for each in self.models() if isinstance(each, kind) and name in (None, each.name)
+        ]
 
     def classifier(self, name: str | None) -> Classifier:
         return self.first(self._candidates(Classifier, name))
@@ -67,10 +77,7 @@ class Registry:
         return first[0]
 
     def _candidates(self, kind: type[Kind], name: str | None) -> list[Kind]:
-        models = self.models()
-        if name and not (models := [model for model in models if model.name == name]):
-            known = ", ".join(model.name for model in self._ranks)
-            raise UnknownModelError(f"No model is called {name[:80]!r}; the models are {known}.")
+        models = [self.named(name)] if name else self.models()
         if found := [model for model in models if isinstance(model, kind)]:
             return found
         job = kind.__name__.lower()

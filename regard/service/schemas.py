@@ -9,7 +9,7 @@ from regard.manifest import Check, Direction, Precision, Preprocessing, Task
 from regard.runtime.text.detection import Detection
 from regard.runtime.text.document import Format
 from regard.runtime.text.languages import AUTO
-from regard.runtime.translation.alignment import SentenceAttention
+from regard.runtime.translation.alignment import Kind, SentenceAttention
 from regard.runtime.translation.job import Options
 from regard.runtime.vision.classifier import Prediction
 from regard.runtime.vision.maps import Method
@@ -68,6 +68,12 @@ class TextFields(BaseModel):
         return self.q
 
 
+class AttentionFields(BaseModel):
+    kind: Kind = "cross"
+    layer: int | None = Field(None, description="From 0; by default the mean of all")
+    head: int | None = Field(None, description="From 0; by default the mean of all")
+
+
 class DetectFields(BaseModel):
     q: str
 
@@ -118,19 +124,3 @@ class ModelCard(BaseModel):
     """Each layer's number of attention heads: under `raw`, or under each kind of a translator's."""
     checked_against: str
     checks: dict[Precision, Check]
-
-
-def query_parameters(fields: type[BaseModel]) -> dict[str, Any]:
-    """Documents the fields that a route reads by itself."""
-    properties = fields.model_json_schema()["properties"]
-    return {"parameters": [{"name": k, "in": "query", "schema": v} for k, v in properties.items()]}
-
-
-def body_examples(content: dict[str, Any]) -> dict[str, Any]:
-    """Documents a body that the route reads by itself, given an example per media type."""
-    media = {
-        kind: {"schema": {"type": "object" if isinstance(example, dict) else "string"}}
-        | {"example": example}
-        for kind, example in content.items()
-    }
-    return {"requestBody": {"content": media}}

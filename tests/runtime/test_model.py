@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from regard import load_classifier
-from regard.errors import BundleError, DeviceError, QueueFullError
+from regard.errors import BundleError, DeviceError
 from regard.manifest import MANIFEST_FILE, checksum
 from regard.runtime import device
 
@@ -55,17 +55,6 @@ def test_a_gpu_that_cannot_run_is_an_error_and_not_a_silent_cpu(bundle, monkeypa
     monkeypatch.setattr(device, "_find_gpu", lambda: "Imaginary GPU")
     with pytest.raises(DeviceError, match="--device cpu"):
         load_classifier(bundle)
-
-
-def test_a_full_queue_refuses_and_then_recovers(bundle, photo):
-    async def crowd():
-        calls = [classifier.classify_async(photo()) for _ in range(5)]
-        return await asyncio.gather(*calls, return_exceptions=True)
-
-    with load_classifier(bundle, max_queue=2) as classifier:
-        refused = [isinstance(answer, QueueFullError) for answer in asyncio.run(crowd())]
-        assert refused == [False, False, True, True, True]
-        assert len(classifier.classify_batch([photo()] * 9)) == 9
 
 
 def test_blocking_calls_work_inside_a_running_loop(classifier, photo):

@@ -113,6 +113,8 @@ def test_the_texts_language_picks_among_models(bundles, checkpoints, command, tm
         ("/attention/text?target=de", {"json": {"q": "a" * 100_001}}, 413, "100000"),
         ("/translate", {"content": "{"}, 400, "not valid JSON"),
         ("/translate", {"content": '{"q": "\\ud800", "target": "de"}'}, 400, "not valid JSON"),
+        ("/translate", {"content": '{"q": [' + "0," * 3_000_000}, 413, "commas"),
+        ("/translate", {"headers": {"Content-Encoding": "gzip"}}, 400, "Content-Encoding"),
         ("/translate", {"json": ["a"]}, 400, "JSON object"),
         ("/translate", {"json": {"q": "a"}}, 400, "target"),
         ("/translate", {"json": {"q": 1, "target": "de"}}, 400, "q"),
@@ -201,7 +203,7 @@ def test_the_server_describes_itself(client):
     english = {"code": "en", "name": "English", "targets": ["de", "fr"]}
     assert client.get("/languages").json()[0] == english
     assert client.get("/healthz").status_code == 200
-    assert len(client.get("/openapi.json").json()["paths"]) == 11
+    assert len(client.get("/openapi.json").json()["paths"]) == 21
 
 
 def test_answers_are_the_same_alone_and_among_32_clients(server, photo):

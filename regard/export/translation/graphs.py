@@ -40,6 +40,7 @@ def _step(model: EncoderDecoder, generation: Generation, inputs: Tensors) -> Ten
         inputs["tokens"], inputs["positions"], inputs["lengths"], past, memory
     )
     outputs = {"best": _without_banned(logits, model, generation).argmax(1), "logits": logits}
+    outputs["mean"] = logits.mean(1)  # finite only if all of a row's logits are
     for n, cache in enumerate(past):
         outputs |= {f"new_past_keys_{n}": cache.keys, f"new_past_values_{n}": cache.values}
     return outputs

@@ -16,7 +16,7 @@ from regard.export.translation.graphs import translation_traces
 from regard.export.translation.source import Example, TranslatorSource
 from regard.export.translation.spellings import find_spellings
 from regard.manifest import SPELLINGS_FILE, TARGET_TOKENIZER_FILE, TOKENIZER_FILE, Translation
-from regard.runtime.decoding.engine import SHORTEST_PADDED_SOURCE, SentenceEngine
+from regard.runtime.decoding.engine import SHORTEST_PADDED_SOURCE
 from regard.runtime.runner import Arrays
 from regard.runtime.text.languages import LanguagePair, target_codes
 from regard.runtime.translation.tokenizer import Tokenizer
@@ -63,7 +63,6 @@ def translation_recipe(source: TranslatorSource, samples: Path | None) -> Recipe
         traces=translation_traces(model, source.generation),
         hints=Hints(),
         files={name: text.encode() for name, text in files.items()},
-        make_engine=partial(SentenceEngine, spec=spec),
         oracle=source.oracle_name,
         cases=[_case(batch, CHECKED_STEPS) for batch in in_batches(checked)],
         golden=golden,

@@ -3,7 +3,6 @@
 import io
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +29,6 @@ from regard.export.vision.preprocessing import choose_geometry, choose_labels, m
 from regard.export_options import ExportOptions, LayerOptions, PictureOptions, ViTOptions, require
 from regard.manifest import Classification, Preprocessing
 from regard.runtime.runner import Arrays
-from regard.runtime.vision.engine import PictureEngine
 from regard.runtime.vision.pictures import prepare
 from regard.settings import ModelSettings
 
@@ -111,7 +109,6 @@ def vision_recipe(
             one_input_per_run=True,
         ),
         files={},
-        make_engine=partial(PictureEngine, preprocessing=preprocessing),
         oracle=oracle_name,
         cases=cases,
         golden=golden,

@@ -41,6 +41,9 @@ class KeyValueCache:
             for index, part in enumerate(parts)
         }
 
+    def scrub(self) -> None:
+        self._buffer.scrub()
+
     def move(self, moves: Sequence[Move]) -> None:
         if not moves:
             return

@@ -1,6 +1,7 @@
 """Runs a translator's graphs on one lane: one loop for greedy and beam search alike."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,14 @@ from regard.runtime.decoding.cache import KeyValueCache
 from regard.runtime.decoding.scheduler import Move, Scheduler
 from regard.runtime.decoding.search import MAX_BEAM_SIZE, Search
 from regard.runtime.device import BUCKETS
-from regard.runtime.runner import Arrays, Runner, State
+from regard.runtime.runner import Arrays, Runner, State, finite
 
 # A core's matrix products are near their best rate at this many rows; more only cost memory.
 CPU_ROWS = 16
 GPU_ROWS = 256
 GPU_CACHE_BYTES = 3 * 2**30
 SHORTEST_PADDED_SOURCE = 16
+USUAL_TOKENS = 32
 
 
 def _cache_rows(runner: Runner, spec: Translation) -> int:
@@ -50,16 +52,33 @@ class SentenceEngine:
         self._past.move(plan.past_moves)
         self._memory.move(plan.memory_moves)
         self._encode({row: search.source for row, search in plan.to_encode.items()})
-        best = self._step(
+        outputs = self._step(
             [beam.tokens[-1] for beam in plan.beams],
             [len(beam.tokens) - 1 for beam in plan.beams],
             [len(beam.search.source) for beam in plan.beams],
         )
-        self._choose(best, len(plan.beams))
+        self._choose(finite(outputs)["best"].tolist(), len(plan.beams))
         return [(search, search.results) for search in self._scheduler.retire()]
 
+    def drop(self, items: Sequence[Search]) -> None:
+        for search in items:
+            search.beams = []
+        self._scheduler.retire()
+
     def clear(self) -> None:
+        for search in self._scheduler.searches:
+            search.restart()
         self._scheduler = Scheduler(self._rows)
+        self._memory.scrub()
+        self._past.scrub()
+
+    def input_cost(self, measure: Callable[[Callable[[], object]], float]) -> float:
+        length = min(USUAL_TOKENS, self._spec.max_source_tokens, self._spec.max_target_tokens)
+        tokens, rows, batch = [self._spec.generation.end_token], self._rows, self._device.max_batch
+        encode = partial(self._encode, dict.fromkeys(range(min(batch, rows)), tokens * length))
+        step = partial(self._step, tokens * rows, [length // 2] * rows, [length] * rows)
+        step()  # the first one pays for the cache's pages
+        return measure(encode) / min(batch, rows) + length * measure(step) / rows
 
     def warm_up(self) -> None:
         token, sizes = self._spec.generation.end_token, self._device.captured_sizes
@@ -93,7 +112,7 @@ class SentenceEngine:
             "target": np.array([target]),
             "target_positions": np.arange(len(target)),
         }
-        return self._runner.once("explain", feeds)
+        return finite(self._runner.once("explain", feeds))
 
     def _choose(self, best: list[int], rows: int) -> None:
         """Let each search take its step, and fetch from the device only what one of them needs."""
@@ -130,13 +149,11 @@ class SentenceEngine:
                 "encode", len(feeds["source"]), feeds, lambda _: {"table": self._memory.table}
             )
 
-    def _step(self, tokens: list[int], positions: list[int], lengths: list[int]) -> list[int]:
+    def _step(self, tokens: list[int], positions: list[int], lengths: list[int]) -> Arrays:
         """Leave the first rows' logits on the device, and return each row's likeliest token."""
         columns = self._device.pad_rows(np.array([tokens, positions, lengths]).T).T
         feeds = {"tokens": columns[0, :, None], "positions": columns[1], "lengths": columns[2]}
-        outputs = self._runner.repeat("step", columns.shape[1], feeds, self._step_state)
-        best: list[int] = outputs["best"].tolist()
-        return best
+        return self._runner.repeat("step", columns.shape[1], feeds, self._step_state)
 
     def _rank(self, rows: int) -> tuple[list[list[int]], list[list[float]]]:
         outputs = self._runner.repeat("rank", self._device.bucket(rows), {}, self._logits_state)

@@ -32,13 +32,16 @@ class Search:
     def __init__(self, source: list[int], width: int, limit: int, generation: Generation) -> None:
         """Find at most `limit` tokens. A `width` of 1 is greedy search."""
         self.source, self.width = source, width
-        self.beams = [Beam(self, [generation.start_token])]
         self._limit, self._generation = limit, generation
-        self._finished: list[tuple[float, list[int]]] = []
+        self.restart()
         self.needs: Literal["best", "ranks", "logits"] = "best" if width == 1 else "ranks"
         """What it must know of each step."""
         if rules.depend_on_history(generation):
             self.needs = "logits"
+
+    def restart(self) -> None:
+        self.beams = [Beam(self, [self._generation.start_token])]
+        self._finished: list[tuple[float, list[int]]] = []
 
     @property
     def results(self) -> list[list[int]]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from regard.runtime.decoding.engine import SentenceEngine
 from regard.runtime.decoding.search import MAX_BEAM_SIZE
-from regard.runtime.lanes import Errand
+from regard.runtime.lane import Errand
 from regard.runtime.text.traced import Span
 from regard.runtime.translation.alignment import (
     Selection,
@@ -54,7 +54,10 @@ class ChunkTranslator:
                 own += [each for each in found if not each.faults]
         unlinked = [each for own in versions for each in own if self.selection or each.needs_links]
         # Errands run one after another, so each asks for many rows to let steps in between.
-        errands = [Errand(partial(self._explain, each)) for each in unlinked]
+        selection = self.selection or Selection()
+        errands = [
+            Errand(partial(_explain, x.prompt.tokens, x.output, selection)) for x in unlinked
+        ]
         explained = await self.run(errands, MAX_BEAM_SIZE) if errands else []
         weights = dict(zip(unlinked, explained, strict=True))
 
@@ -90,10 +93,6 @@ class ChunkTranslator:
             chosen += parts if parts and len(faults) < len(draft.faults) else [draft]
         return chosen
 
-    def _explain(self, draft: Draft, engine: SentenceEngine) -> Weights:
-        outputs = engine.explain(draft.prompt.tokens, draft.output)
-        return (self.selection or Selection()).pick(outputs), aligning_attention(outputs)
-
     def _finish(self, versions: Sequence[Draft], weights: dict[Draft, Weights]) -> Finished:
         linked = [self._link(each, weights[each]) if each in weights else None for each in versions]
         best, *others = map(render, versions, linked)
@@ -107,6 +106,13 @@ class ChunkTranslator:
     def _link(self, draft: Draft, weights: Weights) -> Linked:
         source, target = self.codec.sides(draft)
         return Linked(source, target, link(source, target, weights[1]))
+
+
+def _explain(
+    source: list[int], target: list[int], selection: Selection, engine: SentenceEngine
+) -> Weights:
+    outputs = engine.explain(source, target)
+    return selection.pick(outputs), aligning_attention(outputs)
 
 
 def _show(

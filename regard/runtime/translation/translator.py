@@ -9,10 +9,8 @@ from typing import Any
 
 from regard.errors import LimitError
 from regard.manifest import Bundle, Translation
-from regard.runtime.decoding.engine import CPU_ROWS, GPU_ROWS, SentenceEngine
-from regard.runtime.device import Device
+from regard.runtime.backend import Backend
 from regard.runtime.model import Model, wait_for
-from regard.runtime.runner import Runner
 from regard.runtime.text.languages import AUTO
 from regard.runtime.translation.alignment import Kind, Selection
 from regard.runtime.translation.chunk import ChunkTranslator
@@ -20,8 +18,6 @@ from regard.runtime.translation.codec import Codec
 from regard.runtime.translation.job import Finished, Job, Options, Translated
 from regard.settings import ModelSettings
 
-# A step holds the interpreter for a part of its time, so more lanes would queue for that.
-MAX_LANES = 4
 # The answer has a number for every pair of words in a sentence.
 MAX_EXPLAINED_CHARACTERS = 100_000
 
@@ -29,8 +25,10 @@ MAX_EXPLAINED_CHARACTERS = 100_000
 class Translator(Model):
     """Each call takes a `target`, a `source`, and the other fields of `Options` as keywords."""
 
-    def __init__(self, name: str, bundle: Bundle, settings: ModelSettings, device: Device) -> None:
-        super().__init__(name, bundle, settings, device)
+    def __init__(
+        self, name: str, bundle: Bundle, settings: ModelSettings, backend: Backend
+    ) -> None:
+        super().__init__(name, bundle, settings, backend)
         self._codec = Codec(bundle.folder, self.spec)
 
     @property
@@ -101,15 +99,9 @@ class Translator(Model):
                 for sentence in job.drain():
                     yield sentence
 
-    def _make_engine(self, runner: Runner) -> SentenceEngine:
-        return SentenceEngine(runner, self.spec)
-
-    def _lane_count(self) -> int:
-        return min(self.device.lanes, MAX_LANES)
-
     @property
     def _chunk_size(self) -> int:
-        return 2 * (GPU_ROWS if self.device.batched else CPU_ROWS * self._lane_count())
+        return 2 * self.backend.facts.room
 
     async def _translate(
         self, texts: Sequence[str], options: Options, selection: Selection | None
@@ -126,16 +118,15 @@ class Translator(Model):
         """
         chunks = ChunkTranslator(self._codec, job, selection, self._run, self._off_loop)
         running: deque[asyncio.Task[list[Finished]]] = deque()
-        with self._admit(1):
-            try:
-                while running or not job.exhausted:
-                    while len(running) < 2 and not job.exhausted:
-                        prompts = await self._off_loop(job.take, size)
-                        running.append(asyncio.create_task(chunks.translate(prompts)))
-                        size = min(2 * size, self._chunk_size)
-                    finished = await running.popleft()
-                    job.accept(finished, last=job.exhausted and not running)
-                    yield
-            finally:
-                for task in running:
-                    task.cancel()
+        try:
+            while running or not job.exhausted:
+                while len(running) < 2 and not job.exhausted:
+                    prompts = await self._off_loop(job.take, size)
+                    running.append(asyncio.create_task(chunks.translate(prompts)))
+                    size = min(2 * size, self._chunk_size)
+                finished = await running.popleft()
+                job.accept(finished, last=job.exhausted and not running)
+                yield
+        finally:
+            for task in running:
+                task.cancel()

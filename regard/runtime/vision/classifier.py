@@ -1,8 +1,9 @@
 """The classifier that HTTP, the command line and Python all call."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,16 +12,13 @@ from numpy.typing import NDArray
 
 from regard.errors import InputError, ModelError
 from regard.manifest import Classification
-from regard.runtime.lanes import Errand
-from regard.runtime.model import Model, wait_for
-from regard.runtime.runner import Runner
+from regard.runtime.lane import Errand
+from regard.runtime.model import Model, Result, wait_for
 from regard.runtime.vision.engine import PictureEngine
 from regard.runtime.vision.maps import Method, Question, draw, scale_to_unit
 from regard.runtime.vision.overlay import MAX_SIDE, draw_overlay
-from regard.runtime.vision.pictures import Picture, prepare
+from regard.runtime.vision.pictures import LargePictureError, Picture, prepare
 
-# Up to this many cost the event loop less than handing them to a thread would.
-INLINE_PREDICTIONS = 100
 FILES_AT_ONCE = 64
 
 
@@ -92,37 +90,43 @@ class Classifier(Model):
         return wait_for(self.overlay_async(picture, found, max_side))
 
     async def classify_async(self, picture: bytes, top_k: int = 5) -> list[Prediction]:
-        [answer] = await self.classify_batch_async([picture], top_k)
-        if isinstance(answer, InputError):
-            raise answer
-        return answer
+        _check_top_k(top_k)
+        [logits] = await self._run([await self._prepare(picture)])
+        return self._top(logits, top_k)
 
     async def classify_batch_async(
         self, pictures: Sequence[bytes | InputError], top_k: int = 5
     ) -> list[list[Prediction] | InputError]:
-        if top_k < 1:
-            raise InputError("top_k must be at least 1.")
-        with self._admit(sum(not isinstance(each, InputError) for each in pictures)):
-            prepared = await asyncio.gather(*map(self._prepare_or_error, pictures))
-            logits = iter(await self._run([each for each in prepared if isinstance(each, Picture)]))
+        _check_top_k(top_k)
+        answers: dict[int, list[Prediction] | InputError] = {}
+        waiting = enumerate(pictures)
 
-        def finish() -> list[list[Prediction] | InputError]:
-            return [
-                self._top(next(logits), top_k) if isinstance(each, Picture) else each
-                for each in prepared
-            ]
+        async def work() -> None:
+            for n, each in waiting:
+                try:
+                    if isinstance(each, InputError):
+                        raise each
+                    answers[n] = await self.classify_async(each, top_k)
+                except InputError as error:  # a copy, since its traceback holds the pixels
+                    answers[n] = type(error)(str(error))
 
-        few = len(pictures) * top_k <= INLINE_PREDICTIONS
-        return finish() if few else await self._off_loop(finish)
+        # Enough to keep the lanes full, and few enough that another caller's picture gets through.
+        at_once = min(len(pictures), 2 * self.backend.facts.room)
+        workers = [asyncio.create_task(work()) for _ in range(at_once)]
+        try:
+            await asyncio.gather(*workers)
+        finally:
+            for worker in workers:
+                worker.cancel()
+        return [answers[n] for n in range(len(pictures))]
 
     async def attention_async(self, picture: bytes, question: Question) -> AttentionMap:
         layers = self.spec.attention_layers
         question = question.settle(self.manifest.architecture, layers)
         index = None if question.label is None else self._label_index(question.label)
-        with self._admit(1):
-            prepared = await self._prepare(picture)
-            errand = Errand(lambda engine: engine.explain(prepared, question.head_weights(layers)))
-            [outputs] = await self._run([errand])
+        prepared, mix = await self._prepare(picture), question.head_weights(layers)
+        errand = Errand(partial(PictureEngine.explain, picture=prepared, head_weights=mix))
+        [outputs] = await self._run([errand])
         logits = outputs["logits"][0].astype(np.float32)
         [prediction] = self._top(logits, 1)
         [explained] = self._name(logits, [prediction.index if index is None else index])
@@ -143,22 +147,23 @@ class Classifier(Model):
         if not 1 <= max_side <= MAX_SIDE:
             raise InputError(f"size must be from 1 to {MAX_SIDE}.")
         arguments = found.map, found.box, self.spec.preprocessing, self._settings, max_side
-        with self._admit(1):
-            return await self._off_loop(draw_overlay, picture, *arguments)
-
-    def _make_engine(self, runner: Runner) -> PictureEngine:
-        return PictureEngine(runner, self.spec.preprocessing)
+        return await self._decoding(partial(draw_overlay, picture, *arguments))
 
     async def _prepare(self, picture: bytes) -> Picture:
-        return await self._off_loop(prepare, picture, self.spec.preprocessing, self._settings)
+        return await self._decoding(
+            partial(prepare, picture, self.spec.preprocessing, self._settings)
+        )
 
-    async def _prepare_or_error(self, picture: bytes | InputError) -> Picture | InputError:
-        if isinstance(picture, InputError):
-            return picture
+    async def _decoding(self, job: Callable[..., Result]) -> Result:
+        """On a helper thread, unless the picture's header says that it is large."""
         try:
-            return await self._prepare(picture)
-        except InputError as error:
-            return error
+            return await self._off_loop(partial(job, small_only=True))
+        except LargePictureError as large:
+            pixels = large.pixels
+        results: list[Result] = await self._order(
+            self.backend.decode_large, "prepare", [job], pixels
+        )
+        return results[0]
 
     def _top(self, logits: NDArray[Any], top_k: int) -> list[Prediction]:
         if not np.isfinite(logits).all():
@@ -188,6 +193,11 @@ class Classifier(Model):
         if str(label) in map(str, range(len(labels))):
             return int(label)
         raise InputError(f"label must be a class's name, or an index below {len(labels)}.")
+
+
+def _check_top_k(top_k: int) -> None:
+    if top_k < 1:
+        raise InputError("top_k must be at least 1.")
 
 
 def _read(file: Path) -> bytes | InputError:

@@ -1,13 +1,13 @@
 """Runs a classifier's graphs on one lane."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from regard.manifest import Preprocessing
-from regard.runtime.runner import Arrays, Runner
+from regard.runtime.runner import Arrays, Runner, finite
 from regard.runtime.vision.pictures import Picture
 
 
@@ -26,8 +26,15 @@ class PictureEngine:
         self._runner.wide = alone
         return zip(joining, self._logits([picture.pixels for picture in joining]), strict=True)
 
+    def drop(self, items: Sequence[Picture]) -> None:
+        """Pictures finish in one step, so none is ever unfinished."""
+
     def clear(self) -> None:
-        """Pictures finish in one step, so none is ever left over."""
+        """A step leaves nothing behind."""
+
+    def input_cost(self, measure: Callable[[Callable[[], object]], float]) -> float:
+        batch = [np.zeros(self._shape, np.uint8)] * self.room
+        return measure(lambda: self._logits(batch)) / self.room
 
     def warm_up(self) -> None:
         for size in self._device.captured_sizes(self.room):
@@ -40,7 +47,8 @@ class PictureEngine:
 
     def explain(self, picture: Picture, head_weights: NDArray[Any]) -> Arrays:
         mix = head_weights.astype(self._runner.float_type)
-        return self._runner.once("explain", {"pixels": picture.pixels[None], "head_weights": mix})
+        feeds = {"pixels": picture.pixels[None], "head_weights": mix}
+        return finite(self._runner.once("explain", feeds))
 
     def _logits(self, pixels: list[NDArray[np.uint8]]) -> NDArray[Any]:
         rows = self._device.bucket(len(pixels))

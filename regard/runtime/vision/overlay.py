@@ -37,9 +37,10 @@ def draw_overlay(
     preprocessing: Preprocessing,
     limits: ModelSettings,
     max_side: int,
+    small_only: bool = False,
 ) -> bytes:
     """A PNG of the upright picture. It is grey, so that all colour is the map's."""
-    image, upright_size = decode(data, preprocessing, limits, max_side)
+    image, upright_size = decode(data, preprocessing, limits, max_side, small_only)
     image.thumbnail((max_side, max_side))
     grey = to_srgb(image).convert("L").convert("RGB")
     left, top, right, bottom = map(round, scaled(box, upright_size, grey.size))

@@ -1,27 +1,22 @@
 """From a file's bytes to the pixels that a model takes."""
 
-import contextlib
-import io
 import math
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
 import numpy as np
-import pi_heif
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from regard.errors import InputError, LimitError
 from regard.manifest import Preprocessing
 from regard.runtime.vision.colour import to_plain_mode, to_srgb
+from regard.runtime.vision.formats import has_known_signature, make_as_shown, open_picture
 from regard.settings import ModelSettings
-
-pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
 Size = tuple[int, int]
 Box = tuple[float, float, float, float]
 
-FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
 # A large JPEG decodes scaled down, but to no less than this many times the model's size.
 # With less, a heavily compressed photo's score can move by more than 0.02.
 DRAFT_MARGIN = 4
@@ -30,7 +25,8 @@ DRAFT_FLOOR_PIXELS = 512
 # A very long picture, resized whole, would take many times the memory of its crop.
 MAX_CROPPED_AWAY = 32
 DAMAGED = "The picture is cut off or damaged."
-JPEG_SIGNATURE = b"\xff\xd8\xff"
+# Up to this size a picture decodes in a few tens of milliseconds, whatever its format.
+SMALL_PIXELS = 1_000_000
 # By EXIF orientation. `ImageOps.exif_transpose` would also rewrite metadata that nothing reads.
 TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -42,8 +38,6 @@ TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 FIRST_SIDEWAYS_ORIENTATION = 5
-# Pillow scales a PNG's samples to 8 bits, but not the value that marks transparency.
-TRANSPARENCY_SCALES = {"L;2": 85, "L;4": 17, "RGB;16B": 1 / 256}
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +46,13 @@ class Picture:
     """[height, width, 3] at the model's size."""
     box: Box
     """Left, top, right and bottom of the part that those show, in the upright picture."""
+
+
+class LargePictureError(Exception):
+    """Raised after the header, to a caller that asked to decode small pictures only."""
+
+    def __init__(self, pixels: int) -> None:
+        self.pixels = pixels
 
 
 def find_pictures(path: Path) -> list[Path]:
@@ -78,8 +79,10 @@ def is_hidden(path: PurePath) -> bool:
     return any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
 
 
-def prepare(data: bytes, preprocessing: Preprocessing, limits: ModelSettings) -> Picture:
-    image, upright_size = decode(data, preprocessing, limits)
+def prepare(
+    data: bytes, preprocessing: Preprocessing, limits: ModelSettings, small_only: bool = False
+) -> Picture:
+    image, upright_size = decode(data, preprocessing, limits, small_only=small_only)
     size = preprocessing.width, preprocessing.height
     resample = Image.Resampling[preprocessing.resample.upper()]
     resized, crop = resize_and_crop(upright_size, preprocessing)
@@ -111,7 +114,11 @@ def resize_and_crop(size: Size, preprocessing: Preprocessing) -> tuple[Size, Box
 
 
 def decode(
-    data: bytes, preprocessing: Preprocessing, limits: ModelSettings, longest_side: int = 0
+    data: bytes,
+    preprocessing: Preprocessing,
+    limits: ModelSettings,
+    longest_side: int = 0,
+    small_only: bool = False,
 ) -> tuple[Image.Image, tuple[int, int]]:
     """The upright, opaque picture with its profile, and its size when not scaled down.
 
@@ -120,12 +127,18 @@ def decode(
     if not data:
         raise InputError("The picture is empty.")
     try:
-        image = _open(data, limits)
+        image, streams = open_picture(data, limits)
         width, height = image.size
         wanted = preprocessing.before_crop or preprocessing
         least = max(DRAFT_MARGIN * max(wanted.width, wanted.height), DRAFT_FLOOR_PIXELS)
         shown = (side * longest_side // max(image.size) or 1 for side in image.size)
         image.draft(None, (next(shown), next(shown)) if longest_side else (least, least))
+        # A JPEG that streams costs little for the pixels that it skips, and less for the others.
+        pixels = max(image.width * image.height, width * height // (16 if streams else 1))
+        if small_only and pixels > SMALL_PIXELS * (4 if streams else 1):
+            raise LargePictureError(pixels)
+        if isinstance(image, PngImagePlugin.PngImageFile):
+            make_as_shown(image)
         # Pillow turns a TIFF by itself: it reports the upright size, and loading drops the tag.
         image.load()
         orientation = _orientation(image)
@@ -136,40 +149,15 @@ def decode(
                 width, height = height, width
         return image, (width, height)
     except UnidentifiedImageError as error:
-        if any(accepts and accepts(data[:16]) for _, accepts in (Image.OPEN[x] for x in FORMATS)):
+        if has_known_signature(data):
             raise InputError(DAMAGED) from error
         raise InputError(
             "The file is not a picture in JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF or HEIC."
         ) from error
-    except (LimitError, MemoryError):
+    except (LimitError, LargePictureError, MemoryError):
         raise
     except Exception as error:  # decoders report bad files with many kinds of exception
         raise InputError(DAMAGED) from error
-
-
-def _open(data: bytes, limits: ModelSettings) -> Image.Image:
-    """Read the header alone, and refuse a picture that is past its limit."""
-    limit = limits.max_megapixels
-    with contextlib.suppress(Image.DecompressionBombError):
-        if data.startswith(JPEG_SIGNATURE):
-            # `Image.open` has a lower limit, which is the whole process's and not ours to lift.
-            image: Image.Image = JpegImagePlugin.JpegImageFile(io.BytesIO(data))
-            limit = limit if image.info.get("progressive") else limits.max_jpeg_megapixels
-        else:
-            image = Image.open(io.BytesIO(data), formats=FORMATS)
-        if image.width * image.height <= limit * 1_000_000:
-            return _as_shown(image) if isinstance(image, PngImagePlugin.PngImageFile) else image
-    raise LimitError(f"The picture is past the limit of {limit} megapixels.")
-
-
-def _as_shown(image: PngImagePlugin.PngImageFile) -> Image.Image:
-    if image.info.get("default_image"):  # a still for viewers that cannot play the animation
-        image.seek(1)
-    if "transparency" in image.info and (scale := TRANSPARENCY_SCALES.get(str(image.tile[0].args))):
-        clear = image.info["transparency"]
-        grey = isinstance(clear, int)
-        image.info["transparency"] = clear * scale if grey else tuple(int(x * scale) for x in clear)
-    return image
 
 
 def _orientation(image: Image.Image) -> int:

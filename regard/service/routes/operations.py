@@ -1,14 +1,16 @@
-"""/models, /healthz and /readyz."""
+"""/models, /healthz, /readyz and /metrics."""
 
 from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from regard.errors import NotReadyError
 from regard.manifest import Classification, Translation
 from regard.runtime.model import Model
-from regard.service.context import answer, context_of
+from regard.service.context import PlainRoute, answer, context_of
 from regard.service.schemas import ModelCard
 
-router = APIRouter(tags=["operations"])
+router = APIRouter(tags=["operations"], route_class=PlainRoute)
 
 
 @router.get("/models", response_model=list[ModelCard])
@@ -20,16 +22,30 @@ async def models(request: Request) -> Response:
 @router.get("/healthz", response_model=dict[str, str])
 async def healthz(request: Request) -> Response:
     """200 while the process can serve."""
-    if not context_of(request).registry.healthy:
-        raise NotReadyError("A model's thread has stopped; restart the server.")
+    context = context_of(request)
+    for model, status in (await context.registry.statuses()).items():
+        if not status.working:
+            raise NotReadyError(f"{model.name} has stopped working; restart the server.")
+        if status.longest_step_s > context.settings.max_step_s:
+            raise NotReadyError(f"A step of {model.name} does not return; restart the server.")
     return answer({"status": "ok"})
 
 
 @router.get("/readyz", response_model=dict[str, str])
 async def readyz(request: Request) -> Response:
-    """200 once every model is loaded, checked and warm."""
+    """200 once every model is loaded, checked and warm, and until the server starts to drain."""
+    if context_of(request).draining:
+        raise NotReadyError("The server is shutting down.")
     context_of(request).registry.models()
     return await healthz(request)
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+async def metrics(request: Request) -> Response:
+    """Metrics in Prometheus's text format."""
+    context = context_of(request)
+    text = context.metrics.render(context.admission, await context.registry.statuses())
+    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 def _card(model: Model) -> ModelCard:

@@ -3,20 +3,19 @@
 from fastapi import APIRouter, Request, Response
 
 from regard.errors import InputError
-from regard.runtime.vision.classifier import AttentionMap, Prediction
+from regard.runtime.vision.classifier import AttentionMap, Classifier, Prediction
 from regard.runtime.vision.maps import Question
 from regard.service.bodies import Body, read_pictures
-from regard.service.context import answer, context_of, model_header
+from regard.service.context import PlainRoute, admitted, answer, context_of
+from regard.service.documenting import body_examples, query_parameters
 from regard.service.schemas import (
     Classified,
     MapFields,
     PictureFields,
     Unclassified,
-    body_examples,
-    query_parameters,
 )
 
-router = APIRouter(tags=["pictures"])
+router = APIRouter(tags=["pictures"], route_class=PlainRoute)
 
 PNG = "image/png"
 _QUERY = query_parameters(PictureFields)
@@ -40,8 +39,8 @@ async def classify(request: Request) -> Response:
     """A picture's likeliest classes, best first."""
     body = await read_pictures(request)
     fields = PictureFields.model_validate(body.fields)
-    classifier = context_of(request).registry.classifier(fields.model)
-    return answer(await classifier.classify_async(_only_picture(body), fields.top_k), classifier)
+    classifier = _classifier(request, fields.model)
+    return answer(await classifier.classify_async(_only_picture(body), fields.top_k))
 
 
 @router.post(
@@ -53,7 +52,7 @@ async def classify_batch(request: Request) -> Response:
     """Several pictures, answered in order. A bad one fails alone."""
     body = await read_pictures(request)
     fields = PictureFields.model_validate(body.fields)
-    classifier = context_of(request).registry.classifier(fields.model)
+    classifier = _classifier(request, fields.model)
     if not body.uploads:
         raise InputError("The request holds no picture.")
     files = [each.contents for each in body.uploads]
@@ -64,7 +63,7 @@ async def classify_batch(request: Request) -> Response:
             results.append(Unclassified(name=upload.name, error=str(result)))
         else:
             results.append(Classified(name=upload.name, predictions=result))
-    return answer(results, classifier)
+    return answer(results)
 
 
 @router.post(
@@ -77,13 +76,17 @@ async def attention_image(request: Request) -> Response:
     """A map of where the model looked, as numbers or drawn over the picture."""
     body = await read_pictures(request)
     fields = MapFields.model_validate(body.fields)
-    classifier, picture = context_of(request).registry.classifier(fields.model), _only_picture(body)
+    classifier, picture = _classifier(request, fields.model), _only_picture(body)
     question = Question(fields.method, fields.label, fields.layer, fields.head)
     found = await classifier.attention_async(picture, question)
     if fields.format == "json" or not (fields.format or PNG in request.headers.get("accept", "")):
-        return answer(found, classifier)
+        return answer(found)
     drawn = await classifier.overlay_async(picture, found, fields.size)
-    return Response(drawn, headers=model_header(classifier), media_type=PNG)
+    return Response(drawn, media_type=PNG)
+
+
+def _classifier(request: Request, name: str | None) -> Classifier:
+    return admitted(request, context_of(request).registry.classifier(name))
 
 
 def _only_picture(body: Body) -> bytes:

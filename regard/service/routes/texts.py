@@ -1,31 +1,33 @@
 """/translate, /attention/text, /detect and /languages."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import contextlib
+from collections.abc import AsyncGenerator
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from regard.errors import LimitError
 from regard.runtime.text.detection import Detection, choose_source, detect
 from regard.runtime.text.document import Document, Format
 from regard.runtime.text.languages import is_auto
-from regard.runtime.translation.alignment import Kind, Selection
+from regard.runtime.translation.alignment import Selection
 from regard.runtime.translation.answers import attention_answer, libre_answer
 from regard.runtime.translation.translator import Translator
-from regard.service.bodies import MAX_TEXTS, read_texts
-from regard.service.context import answer, context_of
-from regard.service.events import answer_events
+from regard.service.bodies import check_texts, read_texts
+from regard.service.context import PlainRoute, admitted, answer, context_of, visit_of
+from regard.service.documenting import body_examples, query_parameters
+from regard.service.events import MEDIA_TYPE, answer_events
 from regard.service.schemas import (
     Aligned,
+    AttentionFields,
     DetectFields,
     Language,
     TextFields,
     TranslateAnswer,
-    body_examples,
 )
+from regard.service.visit import Visit
 
-router = APIRouter(tags=["texts"])
+router = APIRouter(tags=["texts"], route_class=PlainRoute)
 
 _EXAMPLE = {"q": "Good morning.", "source": "en", "target": "de"}
 _TEXT = body_examples(
@@ -33,11 +35,17 @@ _TEXT = body_examples(
         "application/json": _EXAMPLE,
         "application/x-www-form-urlencoded": _EXAMPLE,
         "text/plain": _EXAMPLE["q"],
-    }
+    },
+    TextFields,
 )
 
 
-@router.post("/translate", response_model=TranslateAnswer, openapi_extra=_TEXT)
+@router.post(
+    "/translate",
+    response_model=TranslateAnswer,
+    responses={200: {"content": {MEDIA_TYPE: {}}}},
+    openapi_extra=_TEXT,
+)
 async def translate(request: Request) -> Response:
     """Translate `q`, a text or a list of texts, from `source` to `target`.
 
@@ -46,36 +54,43 @@ async def translate(request: Request) -> Response:
     """
     body = await read_texts(request)
     fields, translator = await _understand(request, body.fields)
+    visit = visit_of(request)
     if fields.stream:
-        return await answer_events(_events(translator, fields), translator)
+        return await answer_events(_events(translator, fields, visit), visit)
     results = await translator.translate_async(fields.texts, fields.options)
+    visit.warnings = sum(len(each.warnings) for each in results)
     if "q" not in body.fields:  # Hugging Face's form
-        return answer([{"translation_text": each.text} for each in results], translator)
-    return answer(
-        libre_answer(results, isinstance(fields.q, list), bool(fields.alternatives)), translator
-    )
+        return answer([{"translation_text": each.text} for each in results])
+    return answer(libre_answer(results, isinstance(fields.q, list), bool(fields.alternatives)))
 
 
-@router.post("/attention/text", response_model=Aligned, openapi_extra=_TEXT)
-async def attention_text(
-    request: Request, kind: Kind = "cross", layer: int | None = None, head: int | None = None
-) -> Response:
+@router.post(
+    "/attention/text",
+    response_model=Aligned,
+    openapi_extra=_TEXT | query_parameters(AttentionFields),
+)
+async def attention_text(request: Request) -> Response:
     """Translate one text, and show the attention between its words."""
-    fields, translator = await _understand(request, (await read_texts(request)).fields)
-    text, selection = fields.only_text("Attention"), Selection(kind, layer, head)
+    body = await read_texts(request)
+    selection = Selection(**dict(AttentionFields.model_validate(body.fields)))
+    fields, translator = await _understand(request, body.fields)
+    text = fields.only_text("Attention")
     result = await translator.attention_async(text, fields.options, selection)
-    return answer(attention_answer(result, bool(fields.alternatives)), translator)
+    visit_of(request).warnings = len(result.warnings)
+    return answer(attention_answer(result, bool(fields.alternatives)))
 
 
 @router.post(
     "/detect",
     response_model=list[Detection],
-    openapi_extra=body_examples({"application/json": {"q": "Guten Morgen, wie geht es dir?"}}),
+    openapi_extra=body_examples(
+        {"application/json": {"q": "Guten Morgen, wie geht es dir?"}}, DetectFields
+    ),
 )
 async def detect_language(request: Request) -> Response:
     """The language of `q`. Where the text is too short to tell, a served one is preferred."""
-    text = DetectFields.model_validate((await read_texts(request)).fields).q
-    _check_size(request, [text])
+    text = DetectFields.model_validate((await read_texts(request, None)).fields).q
+    check_texts(request, [text])
     served = context_of(request).registry.source_languages()
     return answer([detect(await _wording(text, "text"), served)])
 
@@ -96,20 +111,13 @@ async def languages(request: Request) -> Response:
 
 async def _understand(request: Request, given: dict[str, object]) -> tuple[TextFields, Translator]:
     registry, fields = context_of(request).registry, TextFields.model_validate(given)
-    _check_size(request, fields.texts)
+    check_texts(request, fields.texts)
     able = registry.able_translators(fields.model, fields.source, fields.target)
     if is_auto(fields.source) and len(able) > 1:  # the text's language then picks the model
         served = tuple(code for sources in able.values() for code in sources)
         found = choose_source(await _wording("\n".join(fields.texts), fields.format), served)
         able = {each: sources for each, sources in able.items() if found.language in sources}
-    return fields, registry.first(list(able))
-
-
-def _check_size(request: Request, texts: list[str]) -> None:
-    if len(texts) > MAX_TEXTS:
-        raise LimitError(f"The request is past the limit of {MAX_TEXTS} texts.")
-    if sum(map(len, texts)) > (limit := context_of(request).settings.max_characters):
-        raise LimitError(f"The text is past the limit of {limit} characters.")
+    return fields, admitted(request, registry.first(list(able)))
 
 
 async def _wording(text: str, format: Format) -> str:
@@ -117,6 +125,11 @@ async def _wording(text: str, format: Format) -> str:
     return (await asyncio.to_thread(Document, text, format)).view.text
 
 
-async def _events(translator: Translator, fields: TextFields) -> AsyncIterator[dict[str, Any]]:
-    async for sentence in translator.stream_async(fields.only_text("A stream"), fields.options):
-        yield libre_answer([sentence], alternatives=bool(fields.alternatives))
+async def _events(
+    translator: Translator, fields: TextFields, visit: Visit
+) -> AsyncGenerator[dict[str, Any]]:
+    sentences = translator.stream_async(fields.only_text("A stream"), fields.options)
+    async with contextlib.aclosing(sentences):
+        async for sentence in sentences:
+            visit.warnings += len(sentence.warnings)
+            yield libre_answer([sentence], alternatives=bool(fields.alternatives))

@@ -41,3 +41,16 @@ def test_continuous_batching_equals_one_at_a_time(precision, batched, bundles):
     expected = run(batched=False, one_at_a_time=True)
     assert any(output[-1] == 1 and len(output) > 2 for output in expected)
     assert run(batched, one_at_a_time=False) == expected
+
+
+def test_dropping_a_search_frees_its_rows_and_changes_no_other(bundles):
+    engine, generation = make_engine(bundles, "int8")
+    room = engine.room
+    [expected] = decode(engine, [Search([5, 6, 7], 1, 20, generation)], one_at_a_time=True)
+    dropped, kept = Search([9] * 9, 4, 20, generation), Search([5, 6, 7], 1, 20, generation)
+    assert not engine.advance([dropped, kept], alone=True)
+    engine.drop([dropped])
+    assert engine.room == room - 1
+    while not (finished := engine.advance([], alone=True)):
+        pass
+    assert finished == [(kept, [expected])]

@@ -7,6 +7,7 @@ from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from regard.errors import InputError, LimitError
 from regard.manifest import Preprocessing, Resizing
+from regard.runtime.vision import colour
 from regard.runtime.vision.pictures import prepare
 from regard.settings import ModelSettings
 
@@ -55,6 +56,33 @@ def test_a_large_jpeg_decodes_scaled_down_to_nearly_the_same_pixels(photo):
 def test_other_pictures_have_the_lower_limit(photo):
     with pytest.raises(LimitError, match="limit of 1 megapixels"):
         prepared(photo(size=(1100, 1000), format="JPEG", progressive=True), max_megapixels=1)
+
+
+def test_a_jpeg_in_several_scans_has_the_lower_limit(photo):
+    data = photo(size=(1100, 1000), format="JPEG")
+    assert prepared(data, max_megapixels=1).box[2] == 1100
+    start = data.index(b"\xff\xda")
+    first_channel_only = b"\xff\xda\0\x08\x01\x01\0\0\x3f\0"
+    with pytest.raises(LimitError, match="limit of 1 megapixels"):
+        prepared(data[:start] + first_channel_only + data[start + 14 :], max_megapixels=1)
+
+
+def test_a_side_has_a_limit_too():
+    with pytest.raises(LimitError, match="65535 pixels a side"):
+        prepared(saved(Image.new("1", (1, 70_000))))
+
+
+@pytest.mark.parametrize(("mode", "format"), [("RGBA", "PNG"), ("I;16", "PNG"), ("F", "TIFF")])
+def test_working_in_strips_changes_no_pixel(mode, format, photo, monkeypatch):
+    image = Image.open(io.BytesIO(photo()))
+    if mode == "RGBA":
+        image.putalpha(image.getchannel("G"))
+    else:
+        image = image.convert("L").convert("I").point(lambda x: x * 200).convert(mode)
+    whole = prepared(saved(image, format)).pixels
+    monkeypatch.setattr(colour, "STRIP_PIXELS", 400)
+    assert whole.std() > 10
+    assert (prepared(saved(image, format)).pixels == whole).all()
 
 
 def test_a_bad_file_is_told_apart(photo):

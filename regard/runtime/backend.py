@@ -1,0 +1,42 @@
+"""The half of a model that owns the device, as the half that prepares inputs sees it."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Protocol
+
+from regard.manifest import Precision
+from regard.runtime.device import Device
+from regard.runtime.work_queue import Done, Order
+
+
+@dataclass(frozen=True)
+class Facts:
+    device: Device
+    precision: Precision
+    room: int
+    """The rows of all its lanes."""
+    inputs_per_s: float
+    """A rough figure, measured at start."""
+
+
+@dataclass(frozen=True)
+class Status:
+    working: bool
+    longest_step_s: float
+    """Among the steps that are running now."""
+    batch_sizes: Counter[int]
+    """How many steps have had each size."""
+
+
+class Backend(Protocol):
+    facts: Facts
+
+    async def run(self, order: Order) -> Done: ...
+
+    async def decode_large(self, order: Order) -> Done:
+        """Call the order's one item, which decodes as many pixels as the order's size."""
+
+    async def status(self) -> Status: ...
+
+    def close(self) -> None:
+        """Finish the accepted work, then stop."""

@@ -1,0 +1,135 @@
+"""A thread that owns an engine, and feeds it from a queue."""
+
+import logging
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+from regard.errors import ModelError, first_line
+from regard.runtime.work_queue import Job, WorkQueue
+
+logger = logging.getLogger(__name__)
+
+
+class Engine(Protocol):
+    @property
+    def room(self) -> int:
+        """How many more rows it can take now."""
+
+    def advance(self, joining: Sequence[Any], alone: bool) -> Iterable[tuple[Hashable, Any]]:
+        """Take new items, run one step, and return the items that finished with their results.
+
+        `alone` says that other cores are idle, so the step may use them.
+        """
+
+    def drop(self, items: Sequence[Any]) -> None:
+        """Stop work on unfinished items."""
+
+    def clear(self) -> None:
+        """Undo all that a failed step left behind, so that its items can join anew."""
+
+
+@dataclass(frozen=True, eq=False)
+class Errand:
+    """Work that joins no batch. It runs between two steps, and is given the lane's engine."""
+
+    run: Callable[[Any], Any]
+
+
+Own = TypeVar("Own", bound=Engine)
+
+# Shared by all models, since they share the cores.
+_busy: set[threading.Thread] = set()
+
+
+class Lane(threading.Thread, Generic[Own]):
+    def __init__(
+        self,
+        name: str,
+        queue: WorkQueue,
+        cores: int,
+        make_engine: Callable[[], Own],
+        check: Callable[[Own], None],
+    ) -> None:
+        """`check` raises if an idle engine no longer gives right answers."""
+        super().__init__(name=name, daemon=True)
+        self.started: Future[None] = Future()
+        self.broken = False
+        self.batch_sizes = Counter[int]()
+        self._queue, self._cores = queue, cores
+        self._make_engine, self._check = make_engine, check
+        self._running: dict[Hashable, Job] = {}
+        self._suspects: deque[Job] = deque()
+        self._on_trial = False
+        self._step_began_at: float | None = None
+
+    @property
+    def stepping_s(self) -> float:
+        """How long the present step has taken so far."""
+        return time.monotonic() - began if (began := self._step_began_at) else 0
+
+    def run(self) -> None:
+        try:
+            engine = self._make_engine()
+        except Exception as error:
+            self.started.set_exception(error)
+            return
+        self.started.set_result(None)
+        while self._running or self._suspects or self._queue.has_work() or not self._queue.closed:
+            jobs = self._next_jobs(engine)
+            _busy.add(self)
+            self._step_began_at = time.monotonic()
+            try:
+                self._step(engine, jobs)
+            except Exception as error:
+                self._recover(engine, error)
+            self._step_began_at = None
+            del jobs  # or an idle lane would keep their inputs
+            if not self._running:
+                _busy.discard(self)
+
+    def _next_jobs(self, engine: Own) -> list[Job]:
+        if abandoned := [item for item, job in self._running.items() if not job.wanted]:
+            engine.drop(abandoned)
+            for item in abandoned:
+                del self._running[item]
+            return []
+        if not self._running:
+            self._on_trial = bool(self._suspects)
+            if self._suspects:
+                return [self._suspects.popleft()]
+        return [] if self._on_trial else self._queue.take(engine.room, wait=not self._running)
+
+    def _step(self, engine: Own, jobs: list[Job]) -> None:
+        running = self._running
+        running |= {job.item: job for job in jobs}
+        errands = [job.item for job in jobs if isinstance(job.item, Errand)]
+        if size := len(running) - len(errands):
+            self.batch_sizes[size] += 1
+            joining = [job.item for job in jobs if not isinstance(job.item, Errand)]
+            alone = len(_busy) + self._queue.has_work() < self._cores
+            for item, result in engine.advance(joining, alone):
+                running.pop(item).finish(result)
+        for errand in errands:
+            result = errand.run(engine)
+            running.pop(errand).finish(result)
+
+    def _recover(self, engine: Own, error: Exception) -> None:
+        """Run the failed step's jobs again one by one, so that the one to blame fails alone."""
+        jobs = list(self._running.values())
+        self._running.clear()
+        try:
+            engine.clear()
+            self._check(engine)
+        except Exception as fault:
+            logger.error("%s no longer gives right answers: %s", self.name, first_line(fault))
+            self.broken = True
+        if len(jobs) > 1 and not self.broken:
+            self._suspects += jobs
+            return
+        for job in jobs:
+            job.request.fail(ModelError(f"A step of {self.name} failed: {first_line(error)}"))

@@ -1,0 +1,78 @@
+"""Decides which requests get in: by their number, their bytes, and their model's queue."""
+
+import math
+import random
+import time
+from collections.abc import Sequence
+
+from regard.errors import LimitError, QueueFullError
+from regard.runtime.model import Model
+from regard.service.visit import Visit
+from regard.settings import ServerSettings
+
+# Unless --max-queue says otherwise, a queue holds what its model answers in this time.
+QUEUE_S = 8
+SHORTEST_QUEUE, LONGEST_QUEUE = 32, 1024
+
+
+class Admission:
+    def __init__(self, settings: ServerSettings, names: Sequence[str]) -> None:
+        self._settings = settings
+        self.requests = self.held_bytes = 0
+        self.depths = dict.fromkeys(names, 0)
+        """For each model, the requests that it has admitted and not yet answered."""
+
+    def enter(self, visit: Visit, declared_bytes: int, candidates: Sequence[Model]) -> None:
+        """Before the body is read. It may yet name any of the `candidates`."""
+        visit.model = candidates[0] if len(candidates) == 1 else None
+        self._check_bytes(declared_bytes, self.held_bytes)
+        if self.requests >= self._settings.max_requests:
+            raise QueueFullError("The server has too many requests; try again shortly.")
+        if candidates and all(map(self._is_full, candidates)):
+            raise self._refusal(candidates[0])
+        self.requests += 1
+        visit.held_bytes = 0
+
+    def hold(self, visit: Visit, count: int) -> None:
+        """Bytes count as they arrive, so a client that only announces them blocks nobody."""
+        held = visit.held_bytes or 0
+        self._check_bytes(held + count, self.held_bytes - held)
+        visit.held_bytes = held + count
+        self.held_bytes += count
+
+    def queue(self, visit: Visit, model: Model) -> None:
+        visit.model = model
+        if self._is_full(model):
+            raise self._refusal(model)
+        self.depths[model.name] += 1
+        visit.queued, visit.ticket.deadline = True, time.monotonic() + self._settings.max_wait_s
+
+    def leave(self, visit: Visit) -> None:
+        if visit.held_bytes is not None:
+            self.requests -= 1
+            self.held_bytes -= visit.held_bytes
+        if visit.queued and visit.model:
+            self.depths[visit.model.name] -= 1
+
+    def limit(self, model: Model) -> int:
+        if self._settings.max_queue:
+            return self._settings.max_queue
+        sharing = 1 + sum(depth > 0 for name, depth in self.depths.items() if name != model.name)
+        fitting = int(QUEUE_S * model.backend.facts.inputs_per_s / sharing)
+        return min(max(fitting, SHORTEST_QUEUE), LONGEST_QUEUE)
+
+    def _is_full(self, model: Model) -> bool:
+        return self.depths[model.name] >= self.limit(model)
+
+    def _refusal(self, model: Model) -> QueueFullError:
+        """Clients come back before the queue has drained, and not all at once."""
+        draining_s = min(self.depths[model.name] / model.backend.facts.inputs_per_s, QUEUE_S)
+        retry_s = math.ceil(draining_s * random.uniform(0.25, 0.75))
+        return QueueFullError(f"The queue of {model.name} is full; try again shortly.", retry_s)
+
+    def _check_bytes(self, own: int, others: int) -> None:
+        if own > (limit := self._settings.max_body_bytes):
+            raise LimitError(f"The body is past the limit of {limit} bytes.")
+        # A body leaves as much room as it takes, so large ones never shut out small ones.
+        if others and others + 2 * own > self._settings.max_held_bytes:
+            raise QueueFullError("The server holds too many bytes; try again shortly.", 2)

@@ -1,0 +1,62 @@
+"""What happens around every request: an id, an answer whatever goes wrong, and a record."""
+
+import asyncio
+import logging
+import time
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from regard.errors import NotReadyError
+from regard.runtime.tickets import issued_ticket
+from regard.service.connection import CUT_OFF
+from regard.service.context import VISIT, Context
+from regard.service.failures import answer_error
+from regard.service.visit import Visit
+
+logger = logging.getLogger(__name__)
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, context: Context) -> None:
+        self._app, self._context = app, context
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        visit = scope[VISIT] = Visit.of(scope)
+        issued_ticket.set(visit.ticket)
+
+        async def send_stamped(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                visit.status = message["status"]
+                message["headers"] = [*message["headers"], *visit.headers()]
+            await send(message)
+
+        try:
+            await self._app(scope, receive, send_stamped)
+        except Exception as error:
+            await answer_error(error, visit)(scope, receive, send_stamped)
+        except asyncio.CancelledError:
+            if not visit.status and CUT_OFF not in scope:
+                stopped = NotReadyError("The server shut down before it had the answer.")
+                await answer_error(stopped, visit)(scope, receive, send_stamped)
+            raise
+        finally:
+            self._context.admission.leave(visit)
+            self._record(scope, visit)
+
+    def _record(self, scope: Scope, visit: Visit) -> None:
+        """The route's pattern stands for the path, which like the query is the client's text."""
+        route = getattr(scope.get("route"), "path", "")
+        model, status = visit.model.name if visit.model else "", scope.get(CUT_OFF, visit.status)
+        seconds = time.monotonic() - visit.started_at
+        self._context.metrics.count(route, model, status, seconds, visit)
+        if scope["method"] == "POST" or status >= 400:  # probes and scrapes would drown the rest
+            fields = {
+                "request_id": visit.id,
+                "route": route,
+                "model": model,
+                "status": status,
+                "ms": round(1000 * seconds, 2),
+            }
+            logger.info("request", extra={"fields": fields})

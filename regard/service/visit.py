@@ -1,0 +1,47 @@
+"""One request, from its first header to its line in the log."""
+
+import random
+import re
+import time
+from dataclasses import dataclass, field
+from urllib.parse import quote
+
+from starlette.types import Scope
+
+from regard.runtime.model import Model
+from regard.runtime.tickets import Ticket
+
+ID_HEADER = b"x-request-id"
+
+_PLAIN_ID = re.compile(rb"[\w.:=-]{1,64}")
+
+
+@dataclass(slots=True, eq=False)
+class Visit:
+    id: str
+    ticket: Ticket = field(default_factory=Ticket)
+    started_at: float = field(default_factory=time.monotonic)
+    held_bytes: int | None = None
+    """None until it has been admitted."""
+    model: Model | None = None
+    """The model that it asked for."""
+    queued: bool = False
+    status: int = 0
+    warnings: int = 0
+
+    @classmethod
+    def of(cls, scope: Scope) -> "Visit":
+        """It keeps the id that a proxy gave it, if that is plain enough for a log."""
+        for name, value in scope["headers"]:
+            if name == ID_HEADER and _PLAIN_ID.fullmatch(value):
+                return cls(value.decode())
+        return cls(random.randbytes(8).hex())
+
+    def headers(self) -> list[tuple[bytes, bytes]]:
+        stages = *self.ticket.stages_s.items(), ("total", time.monotonic() - self.started_at)
+        timing = ", ".join([f"{stage};dur={1000 * seconds:.2f}" for stage, seconds in stages])
+        headers = [(ID_HEADER, self.id.encode()), (b"server-timing", timing.encode())]
+        if self.model:
+            named = f"{quote(self.model.name)}@{self.model.version}"
+            headers.append((b"regard-model", named.encode()))
+        return headers

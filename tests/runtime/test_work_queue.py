@@ -1,0 +1,51 @@
+import asyncio
+import time
+
+import pytest
+
+from regard.errors import WaitError
+from regard.runtime.work_queue import Order, WorkQueue
+
+pytestmark = pytest.mark.anyio
+
+
+async def place(queue, *orders):
+    tasks = [asyncio.create_task(queue.run(order)) for order in orders]
+    await asyncio.sleep(0)
+    return tasks
+
+
+def taken(queue, room):
+    return [job.item for job in queue.take(room, wait=False)]
+
+
+async def test_callers_take_turns_however_many_orders_they_place():
+    queue = WorkQueue()
+    await place(queue, Order("aa", caller=1), Order("bb", caller=1), Order("cc", caller=2))
+    assert taken(queue, 5) == ["a", "c", "a", "c", "b"]
+
+
+async def test_nothing_overtakes_a_job_that_needs_more_room():
+    queue = WorkQueue()
+    await place(queue, Order(["wide"], size=4, caller=1), Order(["narrow"], caller=2))
+    assert taken(queue, 3) == []
+    assert taken(queue, 5) == ["wide", "narrow"]
+
+
+async def test_a_cancelled_order_leaves_the_queue():
+    queue = WorkQueue()
+    first, _ = await place(queue, Order("aa"), Order("b"))
+    first.cancel()
+    assert taken(queue, 9) == ["b"]
+    assert not queue.has_work()
+
+
+async def test_a_deadline_ends_only_work_that_has_not_begun():
+    queue, now = WorkQueue(), time.monotonic()
+    begun, late = await place(queue, Order("a", deadline=now + 0.1), Order("b", deadline=now + 0.1))
+    [job] = queue.take(1, wait=False)
+    with pytest.raises(WaitError):
+        await late
+    job.finish("done")
+    assert (await begun).results == ["done"]
+    assert taken(queue, 9) == []
