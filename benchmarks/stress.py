@@ -7,7 +7,9 @@ import argparse
 import asyncio
 import contextlib
 import itertools
+import os
 import random
+import subprocess
 import sys
 import time
 from collections import Counter
@@ -19,7 +21,7 @@ from benchmarks.largest import largest_pictures
 from benchmarks.rollout import replace_replicas
 
 SERVE = [sys.executable, "-m", "regard", "serve"]
-CROWD, CROWD_S = 900, 40
+CROWD, CROWD_S = 900, 30
 SOAK, WARM_UP = 20_000, 3000
 
 
@@ -47,15 +49,14 @@ async def post(session, request):
 
 
 @contextlib.asynccontextmanager
-async def probing(session):
-    """Collects the seconds that a readiness probe takes."""
+async def probing(server):
+    """Collects the seconds that a probe takes on a new connection, as curl times it."""
+    curl = ["curl", "-fso", os.devnull, "-w", "%{time_total}", f"{server.url}/readyz"]
     times = []
 
     async def probe():
         while True:
-            sent = time.perf_counter()
-            async with session.get("/readyz", raise_for_status=True):
-                times.append(time.perf_counter() - sent)
+            times.append(float(await asyncio.to_thread(subprocess.check_output, curl)))
             await asyncio.sleep(0.2)
 
     async with asyncio.TaskGroup() as group:
@@ -91,7 +92,7 @@ async def overload(server, session, photos, lines):
         _, _, calm = await keep_sending(session, requests, 32, CROWD_S / 2)
         before = server.megabytes()
         with load.memory_samples(server) as memory:
-            async with probing(session) as probes:
+            async with probing(server) as probes:
                 statuses, slowest, rate = await keep_sending(session, requests, CROWD, CROWD_S)
         print(f"{name}: {dict(statuses)}, {rate:.1f}/s against a calm {calm:.1f}/s")
         yield judge("other statuses", statuses.total() - statuses[200] - statuses[429], 0)
@@ -183,7 +184,7 @@ async def pictures(server, session, photos, lines):
 async def texts(server, session, photos, lines):
     whole, times = " ".join(lines * 3), []
     with load.memory_samples(server) as memory:
-        async with probing(session) as probes:
+        async with probing(server) as probes:
             for characters in (100_000, 1_000_000):
                 response, seconds = await post(session, text(whole[:characters]))
                 response.raise_for_status()

@@ -56,7 +56,8 @@ class Model:
         self, run: Callable[[Order], Awaitable[Done]], stage: str, items: Sequence[Any], size: int
     ) -> list[Any]:
         ticket = current_ticket()
-        done = await run(Order(items, size, ticket.caller, ticket.claim_deadline()))
+        order = Order(items, size, ticket.caller, ticket.claim_deadline(), ticket.claim_follow_up())
+        done = await run(order)
         ticket.stages_s["queue"] += done.waited_s
         ticket.stages_s[stage] += done.ran_s
         return done.results

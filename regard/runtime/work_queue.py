@@ -11,6 +11,9 @@ from typing import Any, NamedTuple
 
 from regard.errors import NotReadyError, WaitError
 
+# In a long queue a paragraph would otherwise wait a whole round for each of its sentences.
+ITEMS_PER_TURN = 8
+
 
 @dataclass(frozen=True, slots=True)
 class Order:
@@ -21,6 +24,8 @@ class Order:
     """How much of a thread's room each takes."""
     caller: Hashable = None
     deadline: float | None = None
+    follows_up: bool = False
+    """Whether an earlier order of this caller has been answered."""
 
 
 class Done(NamedTuple):
@@ -81,6 +86,7 @@ class WorkQueue:
     def __init__(self) -> None:
         self.closed = False
         self._turns: OrderedDict[Hashable, deque[Request]] = OrderedDict()
+        self._taken_in_turn = 0
         self._changed = threading.Condition()
 
     async def run(self, order: Order) -> Done:
@@ -91,7 +97,11 @@ class WorkQueue:
         with self._changed:
             if self.closed:
                 raise NotReadyError("The model has been closed.")
-            self._turns.setdefault(order.caller, deque()).append(request)
+            if order.caller not in self._turns:
+                self._turns[order.caller] = deque()
+                # A second try finishes what has had its wait already.
+                self._turns.move_to_end(order.caller, last=not order.follows_up)
+            self._turns[order.caller].append(request)
             self._changed.notify(len(order.items))
         if order.deadline is None:
             return await request.answer
@@ -117,7 +127,11 @@ class WorkQueue:
                         break
                     request.begun_at = request.begun_at or time.monotonic()
                     jobs.append(Job(request, *request.waiting.popleft()))
-                    self._turns.move_to_end(caller)
+                    self._taken_in_turn += 1
+                    turn = min(len(self._turns), ITEMS_PER_TURN)
+                    if self._taken_in_turn >= turn or not request.waiting:
+                        self._turns.move_to_end(caller)
+                        self._taken_in_turn = 0
                 if request.answer.done() or not request.waiting:
                     requests.popleft()
                     if not requests:

@@ -7,12 +7,14 @@ from collections.abc import Sequence
 
 from regard.errors import LimitError, QueueFullError
 from regard.runtime.model import Model
+from regard.runtime.work_queue import ITEMS_PER_TURN
 from regard.service.visit import Visit
 from regard.settings import ServerSettings
 
 # Unless --max-queue says otherwise, a queue holds what its model answers in this time.
 QUEUE_S = 8
 SHORTEST_QUEUE, LONGEST_QUEUE = 32, 1024
+CHARACTERS_PER_PLACE = 200
 
 
 class Admission:
@@ -20,7 +22,7 @@ class Admission:
         self._settings = settings
         self.requests = self.held_bytes = 0
         self.depths = dict.fromkeys(names, 0)
-        """For each model, the requests that it has admitted and not yet answered."""
+        """For each model, the places held by requests that it has not yet answered."""
 
     def enter(self, visit: Visit, declared_bytes: int, candidates: Sequence[Model]) -> None:
         """Before the body is read. It may yet name any of the `candidates`."""
@@ -40,34 +42,39 @@ class Admission:
         visit.held_bytes = held + count
         self.held_bytes += count
 
-    def queue(self, visit: Visit, model: Model) -> None:
+    def queue(self, visit: Visit, model: Model, characters: int) -> None:
+        """A request takes a place for each input that it gets in one turn."""
         visit.model = model
         if self._is_full(model):
             raise self._refusal(model)
-        self.depths[model.name] += 1
-        visit.queued, visit.ticket.deadline = True, time.monotonic() + self._settings.max_wait_s
+        visit.places = min(1 + characters // CHARACTERS_PER_PLACE, ITEMS_PER_TURN)
+        self.depths[model.name] += visit.places
+        visit.ticket.deadline = time.monotonic() + self._settings.max_wait_s
 
     def leave(self, visit: Visit) -> None:
         if visit.held_bytes is not None:
             self.requests -= 1
             self.held_bytes -= visit.held_bytes
-        if visit.queued and visit.model:
-            self.depths[visit.model.name] -= 1
+        if visit.model:
+            self.depths[visit.model.name] -= visit.places
 
     def limit(self, model: Model) -> int:
         if self._settings.max_queue:
             return self._settings.max_queue
-        sharing = 1 + sum(depth > 0 for name, depth in self.depths.items() if name != model.name)
-        fitting = int(QUEUE_S * model.backend.facts.inputs_per_s / sharing)
-        return min(max(fitting, SHORTEST_QUEUE), LONGEST_QUEUE)
+        return min(max(int(QUEUE_S * self._rate(model)), SHORTEST_QUEUE), LONGEST_QUEUE)
+
+    def _rate(self, model: Model) -> float:
+        """Busy models share the device."""
+        others = sum(depth > 0 for name, depth in self.depths.items() if name != model.name)
+        return model.backend.facts.inputs_per_s / (1 + others)
 
     def _is_full(self, model: Model) -> bool:
         return self.depths[model.name] >= self.limit(model)
 
     def _refusal(self, model: Model) -> QueueFullError:
         """Clients come back before the queue has drained, and not all at once."""
-        draining_s = min(self.depths[model.name] / model.backend.facts.inputs_per_s, QUEUE_S)
-        retry_s = math.ceil(draining_s * random.uniform(0.25, 0.75))
+        draining_s = min(self.depths[model.name] / self._rate(model), QUEUE_S)
+        retry_s = math.ceil(draining_s * random.uniform(0.4, 1))
         return QueueFullError(f"The queue of {model.name} is full; try again shortly.", retry_s)
 
     def _check_bytes(self, own: int, others: int) -> None:

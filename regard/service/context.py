@@ -2,7 +2,7 @@
 
 import hashlib
 import hmac
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -48,9 +48,9 @@ def visit_of(request: Request) -> Visit:
     return visit
 
 
-def admitted(request: Request, model: Kind) -> Kind:
+def admitted(request: Request, model: Kind, texts: Sequence[str] = ()) -> Kind:
     """Take a place in the model's queue, until the request has been answered."""
-    context_of(request).admission.queue(visit_of(request), model)
+    context_of(request).admission.queue(visit_of(request), model, sum(map(len, texts)))
     return model
 
 

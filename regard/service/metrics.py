@@ -54,7 +54,7 @@ class _Snapshot:
 
     def collect(self) -> Iterator[Metric]:
         gauge = functools.partial(GaugeMetricFamily, labels=["model"])
-        depth = gauge("regard_queue_depth", "Requests that are admitted and not yet answered.")
+        depth = gauge("regard_queue_depth", "Places held by requests not yet answered.")
         limit = gauge("regard_queue_limit", "The depth at which requests are refused.")
         about = GaugeMetricFamily(
             "regard_model_info",

@@ -25,7 +25,8 @@ class Visit:
     """None until it has been admitted."""
     model: Model | None = None
     """The model that it asked for."""
-    queued: bool = False
+    places: int = 0
+    """In that model's queue."""
     status: int = 0
     warnings: int = 0
 

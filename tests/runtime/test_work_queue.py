@@ -22,7 +22,20 @@ def taken(queue, room):
 async def test_callers_take_turns_however_many_orders_they_place():
     queue = WorkQueue()
     await place(queue, Order("aa", caller=1), Order("bb", caller=1), Order("cc", caller=2))
-    assert taken(queue, 5) == ["a", "c", "a", "c", "b"]
+    assert "".join(taken(queue, 6)) == "aaccbb"
+
+
+@pytest.mark.parametrize(("others", "turn"), [(1, 2), (3, 4), (50, 8)])
+async def test_a_turn_is_longer_in_a_longer_queue(others, turn):
+    queue = WorkQueue()
+    await place(queue, Order("a" * 99), *(Order("b", caller=n) for n in range(others)))
+    assert "".join(taken(queue, turn + others + 1)) == "a" * turn + "b" * others + "a"
+
+
+async def test_a_follow_up_does_not_wait_again():
+    queue = WorkQueue()
+    await place(queue, Order("a", caller=1), Order("b", caller=2, follows_up=True))
+    assert taken(queue, 2) == ["b", "a"]
 
 
 async def test_nothing_overtakes_a_job_that_needs_more_room():

@@ -151,7 +151,7 @@ async def _translate(
     decoded = [each if isinstance(each, str) else decode_text(each) for each in texts]
     check_texts(request, decoded)
     options = TextFields.model_validate(parameters | {"q": ""}).options
-    results = await admitted(request, model).translate_async(decoded, options)
+    results = await admitted(request, model, decoded).translate_async(decoded, options)
     found = libre_answer(results, listed=True)
     visit_of(request).warnings = len(warnings := found.get("warnings", []))
     return {"translation": Tensor("BYTES", [len(results)], found["translatedText"])}, warnings

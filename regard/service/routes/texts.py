@@ -117,7 +117,7 @@ async def _understand(request: Request, given: dict[str, object]) -> tuple[TextF
         served = tuple(code for sources in able.values() for code in sources)
         found = choose_source(await _wording("\n".join(fields.texts), fields.format), served)
         able = {each: sources for each, sources in able.items() if found.language in sources}
-    return fields, admitted(request, registry.first(list(able)))
+    return fields, admitted(request, registry.first(list(able)), fields.texts)
 
 
 async def _wording(text: str, format: Format) -> str:
