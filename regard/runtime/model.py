@@ -3,14 +3,13 @@
 import asyncio
 import functools
 import threading
-import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self, TypeVar
 
 from regard.manifest import Bundle
 from regard.runtime.backend import Backend
-from regard.runtime.tickets import current_ticket
+from regard.runtime.tickets import current_ticket, timed
 from regard.runtime.work_queue import Done, Order
 from regard.settings import ModelSettings
 
@@ -43,11 +42,9 @@ class Model:
         self.close()
 
     async def _off_loop(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        loop, started = asyncio.get_running_loop(), time.monotonic()
-        try:
+        with timed("prepare"):
+            loop = asyncio.get_running_loop()
             return await loop.run_in_executor(self._helpers, function, *arguments)
-        finally:
-            current_ticket().stages_s["prepare"] += time.monotonic() - started
 
     async def _run(self, items: Sequence[Any], rows_each: int = 1) -> list[Any]:
         return await self._order(self.backend.run, "model", items, rows_each)

@@ -26,9 +26,10 @@ def create_app(context: Context) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.context = context
-    for routes in (pictures, texts, inference, operations, playground):
-        app.include_router(routes.router)
-    app.add_middleware(Gate, context)
+    routers = [each.router for each in (pictures, texts, inference, operations, playground)]
+    for router in routers:
+        app.include_router(router)
+    app.add_middleware(Gate, context, [route for router in routers for route in router.routes])
     if origins := context.settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,

@@ -3,13 +3,16 @@
 import asyncio
 import logging
 import time
+from collections.abc import Iterable
 
+from starlette.requests import Request
+from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from regard.errors import NotReadyError
 from regard.runtime.tickets import issued_ticket
 from regard.service.connection import CUT_OFF
-from regard.service.context import VISIT, Context
+from regard.service.context import VISIT, Context, PlainRoute
 from regard.service.failures import answer_error
 from regard.service.visit import Visit
 
@@ -17,8 +20,14 @@ logger = logging.getLogger(__name__)
 
 
 class Gate:
-    def __init__(self, app: ASGIApp, context: Context) -> None:
+    def __init__(self, app: ASGIApp, context: Context, routes: Iterable[BaseRoute]) -> None:
         self._app, self._context = app, context
+        # The router and the layers before it take longer than a GPU takes for a picture.
+        self._posts = {
+            each.path: each
+            for each in routes
+            if isinstance(each, PlainRoute) and each.methods == {"POST"} and "{" not in each.path
+        }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -33,7 +42,11 @@ class Gate:
             await send(message)
 
         try:
-            await self._app(scope, receive, send_stamped)
+            if scope["method"] == "POST" and (route := self._posts.get(scope["path"])):
+                scope["route"] = route
+                await (await route.endpoint(Request(scope, receive)))(scope, receive, send_stamped)
+            else:
+                await self._app(scope, receive, send_stamped)
         except Exception as error:
             await answer_error(error, visit)(scope, receive, send_stamped)
         except asyncio.CancelledError:

@@ -1,3 +1,4 @@
+import math
 import threading
 
 from regard.runtime.vision import classifier, large
@@ -64,11 +65,11 @@ def test_pixels_are_bounded_before_decoding_and_small_pictures_pass(
 ):
     began, may_decode, prepare = threading.Event(), threading.Event(), classifier.prepare
 
-    def slowly(*arguments, small_only=False):
-        if not small_only:
+    def slowly(*arguments, most_pixels=math.inf):
+        if most_pixels == math.inf:
             began.set()
             may_decode.wait(30)
-        return prepare(*arguments, small_only)
+        return prepare(*arguments, most_pixels)
 
     monkeypatch.setattr(classifier, "prepare", slowly)
     monkeypatch.setattr(large, "WAITING_PIXELS", 3_000_000)

@@ -1,6 +1,8 @@
 """The classifier that HTTP, the command line and Python all call."""
 
 import asyncio
+import contextlib
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,12 +16,17 @@ from regard.errors import InputError, ModelError
 from regard.manifest import Classification
 from regard.runtime.lane import Errand
 from regard.runtime.model import Model, Result, wait_for
+from regard.runtime.tickets import timed
 from regard.runtime.vision.engine import PictureEngine
 from regard.runtime.vision.maps import Method, Question, draw, scale_to_unit
 from regard.runtime.vision.overlay import MAX_SIDE, draw_overlay
 from regard.runtime.vision.pictures import LargePictureError, Picture, prepare
 
 FILES_AT_ONCE = 64
+# A thumbnail costs the event loop less than handing it to a thread would.
+INLINE_BYTES, INLINE_PIXELS = 4096, 64 * 64
+# Up to this size a picture decodes in a few tens of milliseconds, whatever its format.
+SMALL_PIXELS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -150,14 +157,20 @@ class Classifier(Model):
         return await self._decoding(partial(draw_overlay, picture, *arguments))
 
     async def _prepare(self, picture: bytes) -> Picture:
-        return await self._decoding(
-            partial(prepare, picture, self.spec.preprocessing, self._settings)
-        )
+        preprocessing = self.spec.preprocessing
+        job = partial(prepare, picture, preprocessing, self._settings)
+        if (
+            len(picture) <= INLINE_BYTES
+            and preprocessing.width * preprocessing.height <= INLINE_PIXELS
+        ):
+            with contextlib.suppress(LargePictureError), timed("prepare"):
+                return job(most_pixels=INLINE_PIXELS)
+        return await self._decoding(job)
 
     async def _decoding(self, job: Callable[..., Result]) -> Result:
         """On a helper thread, unless the picture's header says that it is large."""
         try:
-            return await self._off_loop(partial(job, small_only=True))
+            return await self._off_loop(partial(job, most_pixels=SMALL_PIXELS))
         except LargePictureError as large:
             pixels = large.pixels
         results: list[Result] = await self._order(
@@ -166,15 +179,17 @@ class Classifier(Model):
         return results[0]
 
     def _top(self, logits: NDArray[Any], top_k: int) -> list[Prediction]:
-        if not np.isfinite(logits).all():
+        if not math.isfinite(logits.sum()):
             raise ModelError(f"{self.name} gave scores that are not finite numbers.")
-        count = min(top_k, len(logits))
-        best = np.argpartition(-logits, count - 1)[:count].tolist()
-        return self._name(logits, sorted(best, key=lambda index: (-logits[index], index)))
+        count, worst_last = min(top_k, len(logits)), -logits
+        best = worst_last.argpartition(count - 1)[:count]
+        ranked = sorted(zip(worst_last.take(best).tolist(), best.tolist(), strict=True))
+        return self._name(logits, [index for _, index in ranked])
 
-    def _name(self, logits: NDArray[Any], indices: Sequence[int]) -> list[Prediction]:
-        scores = probabilities(logits, self.spec.scores)
-        return [Prediction(self.spec.labels[each], float(scores[each]), each) for each in indices]
+    def _name(self, logits: NDArray[Any], indices: list[int]) -> list[Prediction]:
+        spec = self.spec
+        scores = probabilities(logits, spec.scores).take(indices).tolist()
+        return [Prediction(spec.labels[n], x, n) for n, x in zip(indices, scores, strict=True)]
 
     def _covered_box(self, picture: Picture, grid: Sequence[int]) -> tuple[int, int, int, int]:
         """A model may leave out the last pixels, where they fill no whole patch."""

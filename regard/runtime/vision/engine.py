@@ -52,6 +52,6 @@ class PictureEngine:
 
     def _logits(self, pixels: list[NDArray[np.uint8]]) -> NDArray[Any]:
         rows = self._device.bucket(len(pixels))
-        batch = np.stack(pixels + pixels[-1:] * (rows - len(pixels)))
+        batch = np.array(pixels + pixels[-1:] * (rows - len(pixels)))
         logits = self._runner.repeat("classify", rows, {"pixels": batch})["logits"]
         return logits[: len(pixels)].astype(np.float32)

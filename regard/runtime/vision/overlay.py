@@ -2,6 +2,7 @@
 
 import functools
 import io
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -37,10 +38,10 @@ def draw_overlay(
     preprocessing: Preprocessing,
     limits: ModelSettings,
     max_side: int,
-    small_only: bool = False,
+    most_pixels: float = math.inf,
 ) -> bytes:
     """A PNG of the upright picture. It is grey, so that all colour is the map's."""
-    image, upright_size = decode(data, preprocessing, limits, max_side, small_only)
+    image, upright_size = decode(data, preprocessing, limits, max_side, most_pixels)
     image.thumbnail((max_side, max_side))
     grey = to_srgb(image).convert("L").convert("RGB")
     left, top, right, bottom = map(round, scaled(box, upright_size, grey.size))

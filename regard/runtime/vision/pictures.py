@@ -25,8 +25,6 @@ DRAFT_FLOOR_PIXELS = 512
 # A very long picture, resized whole, would take many times the memory of its crop.
 MAX_CROPPED_AWAY = 32
 DAMAGED = "The picture is cut off or damaged."
-# Up to this size a picture decodes in a few tens of milliseconds, whatever its format.
-SMALL_PIXELS = 1_000_000
 # By EXIF orientation. `ImageOps.exif_transpose` would also rewrite metadata that nothing reads.
 TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -49,7 +47,7 @@ class Picture:
 
 
 class LargePictureError(Exception):
-    """Raised after the header, to a caller that asked to decode small pictures only."""
+    """From the header: a picture is past the `most_pixels` that a caller has time for."""
 
     def __init__(self, pixels: int) -> None:
         self.pixels = pixels
@@ -80,9 +78,9 @@ def is_hidden(path: PurePath) -> bool:
 
 
 def prepare(
-    data: bytes, preprocessing: Preprocessing, limits: ModelSettings, small_only: bool = False
+    data: bytes, preprocessing: Preprocessing, limits: ModelSettings, most_pixels: float = math.inf
 ) -> Picture:
-    image, upright_size = decode(data, preprocessing, limits, small_only=small_only)
+    image, upright_size = decode(data, preprocessing, limits, most_pixels=most_pixels)
     size = preprocessing.width, preprocessing.height
     resample = Image.Resampling[preprocessing.resample.upper()]
     resized, crop = resize_and_crop(upright_size, preprocessing)
@@ -118,7 +116,7 @@ def decode(
     preprocessing: Preprocessing,
     limits: ModelSettings,
     longest_side: int = 0,
-    small_only: bool = False,
+    most_pixels: float = math.inf,
 ) -> tuple[Image.Image, tuple[int, int]]:
     """The upright, opaque picture with its profile, and its size when not scaled down.
 
@@ -135,7 +133,7 @@ def decode(
         image.draft(None, (next(shown), next(shown)) if longest_side else (least, least))
         # A JPEG that streams costs little for the pixels that it skips, and less for the others.
         pixels = max(image.width * image.height, width * height // (16 if streams else 1))
-        if small_only and pixels > SMALL_PIXELS * (4 if streams else 1):
+        if pixels > most_pixels * (4 if streams else 1):
             raise LargePictureError(pixels)
         if isinstance(image, PngImagePlugin.PngImageFile):
             make_as_shown(image)

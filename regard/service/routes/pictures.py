@@ -1,6 +1,7 @@
 """/classify, /classify/batch and /attention/image."""
 
 from fastapi import APIRouter, Request, Response
+from pydantic import TypeAdapter
 
 from regard.errors import InputError
 from regard.runtime.vision.classifier import AttentionMap, Classifier, Prediction
@@ -18,6 +19,7 @@ from regard.service.schemas import (
 router = APIRouter(tags=["pictures"], route_class=PlainRoute)
 
 PNG = "image/png"
+_PREDICTIONS = TypeAdapter(list[Prediction])  # several times quicker than finding out their type
 _QUERY = query_parameters(PictureFields)
 _ONE_PICTURE = _QUERY | body_examples(
     {
@@ -40,7 +42,8 @@ async def classify(request: Request) -> Response:
     body = await read_pictures(request)
     fields = PictureFields.model_validate(body.fields)
     classifier = _classifier(request, fields.model)
-    return answer(await classifier.classify_async(_only_picture(body), fields.top_k))
+    predictions = await classifier.classify_async(_only_picture(body), fields.top_k)
+    return Response(_PREDICTIONS.dump_json(predictions), media_type="application/json")
 
 
 @router.post(
