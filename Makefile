@@ -6,7 +6,8 @@ BIN := .venv/bin
 INSTALL := -m pip install --quiet --constraint constraints.txt
 GPU_EXTRA := $(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
 
-.PHONY: serve test test-libraries test-large lint bench bench-area bench-attention fidelity gpu-check
+.PHONY: serve test test-libraries test-large test-deploy lint \
+	bench bench-area bench-attention stress fidelity gpu-check
 
 serve: .venv/.installed
 	$(BIN)/regard serve $(ARGS)
@@ -19,6 +20,9 @@ test-libraries: .venv-libraries/.installed
 
 test-large: .venv/.installed-dev
 	$(BIN)/pytest -m large $(ARGS)
+
+test-deploy: .venv/.installed-dev .venv-deploy/.installed
+	PATH="$(CURDIR)/.venv-deploy/bin:$$PATH" $(BIN)/pytest -m deploy $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -34,6 +38,9 @@ bench-area: .venv/.installed-dev
 
 bench-attention: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.attention --data $(DATA) $(ARGS)
+
+stress: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.stress --data $(DATA) $(ARGS)
 
 fidelity: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.fidelity --data $(DATA) $(ARGS)
@@ -56,6 +63,11 @@ gpu-check: .venv/.installed-dev
 	grep -v '^torch==' constraints.txt > .venv-libraries/constraints.txt
 	.venv-libraries/bin/python -m pip install --quiet --constraint .venv-libraries/constraints.txt \
 		--editable '.[export,dev]' torch==2.14.1 torchvision==0.29.1 timm
+	touch $@
+
+.venv-deploy/.installed:
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv-deploy --channel conda-forge \
+		docker-compose etcd kubernetes-client kubernetes-helm kubernetes-server prometheus
 	touch $@
 
 .venv-peers/.installed: benchmarks/peers/requirements.txt

@@ -1,6 +1,7 @@
 import io
 import os
 import sys
+import time
 from pathlib import Path
 
 import httpx
@@ -121,6 +122,17 @@ def server(bundles, command):
 def client(server):
     with httpx.Client(base_url=server.url, timeout=60) as session:
         yield session
+
+
+@pytest.fixture(scope="session")
+def eventually():
+    def wait(condition, timeout_s=20):
+        deadline = time.monotonic() + timeout_s
+        while not condition():
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+
+    return wait
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,6 @@
 import contextlib
 import socket
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -68,17 +67,6 @@ def background():
     pool = ThreadPoolExecutor(16)
     yield pool.submit
     pool.shutdown(wait=False)
-
-
-@pytest.fixture(scope="session")
-def eventually():
-    def wait(condition):
-        deadline = time.monotonic() + 20
-        while not condition():
-            assert time.monotonic() < deadline
-            time.sleep(0.02)
-
-    return wait
 
 
 @pytest.fixture

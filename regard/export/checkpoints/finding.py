@@ -85,6 +85,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def _download(repository: str, revision: str | None, patterns: list[str]) -> Path:
+    huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
     folder = huggingface_hub.snapshot_download(
         repository, revision=revision, allow_patterns=patterns, ignore_patterns=["*/*"]
     )
