@@ -33,6 +33,9 @@ class ServerSettings(ModelSettings):
     models: Annotated[list[str], NoDecode] = []
     host: str = Field("127.0.0.1", description="Address to listen on.")
     port: int = Field(8000, ge=0, le=65535, description="Port to listen on; 0 takes a free one.")
+    workers: int | None = Field(
+        None, ge=1, description="Processes that take requests; by default 1, or on a GPU several."
+    )
     api_key: SecretStr | None = Field(None, description="Key that requests to a model must bear.")
     max_body_bytes: int = Field(64 * 2**20, ge=1, description="Largest request body.")
     max_pictures: int = Field(256, ge=1, description="Most pictures in a request.")

@@ -15,7 +15,6 @@ import transformers
 from fastapi import Request, UploadFile
 from PIL import Image
 
-PREFIX = "translate English to German: "
 MAX_TOKENS = 256
 
 # OpenVINO's converter reports usage unless it believes that it runs in CI.
@@ -27,6 +26,7 @@ class Peer(litserve.LitAPI):
         timeout_s = 0.01 if options.batch > 1 else 0
         super().__init__(max_batch_size=options.batch, batch_timeout=timeout_s, api_path=path)
         self.source, self.engine = options.source, options.engine
+        self.kind = options.device
         self.threads = max(1, len(os.sched_getaffinity(0)) // options.workers)
         self.converted = Path(f"{self.engine}-{self.source.replace('/', '-')}").resolve()
 
@@ -60,8 +60,12 @@ class Classifier(Peer):
             compiled = openvino.compile_model(self.converted / "model.xml", "CPU", settings)
             self.forward = lambda x: np.concatenate([compiled(each[None])[0] for each in x])
         else:
+            where = device, torch.float16 if self.kind == "cuda" else torch.float32
             model = transformers.AutoModelForImageClassification.from_pretrained(self.source)
-            self.forward = lambda x: model(torch.from_numpy(x)).logits.numpy()
+            model.to(*where)
+            self.forward = lambda x: (
+                model(torch.from_numpy(x).to(*where)).logits.cpu().float().numpy()
+            )
 
     def decode_request(self, request: UploadFile):
         return Image.open(io.BytesIO(request.file.read())).convert("RGB")
@@ -93,9 +97,12 @@ class Translator(Peer):
             )
         else:
             self.model = transformers.AutoModelForSeq2SeqLM.from_pretrained(self.source)
+            self.model.to(device, torch.bfloat16 if self.kind == "cuda" else torch.float32)
+        tasks = transformers.AutoConfig.from_pretrained(self.source).task_specific_params
+        self.prefix = tasks["translation_en_to_de"]["prefix"]
 
     def decode_request(self, request: Request):
-        return PREFIX + request["q"]
+        return self.prefix + request["q"]
 
     def run(self, texts):
         tokenizer = self.tokenizer
@@ -104,8 +111,10 @@ class Translator(Peer):
             found = self.model.translate_batch(sources, beam_size=1, max_decoding_length=MAX_TOKENS)
             outputs = [tokenizer.convert_tokens_to_ids(each.hypotheses[0]) for each in found]
         else:
-            inputs = tokenizer(texts, padding=True, return_tensors="pt")
-            outputs = self.model.generate(**inputs, max_new_tokens=MAX_TOKENS)
+            inputs = tokenizer(texts, padding=True, return_tensors="pt").to(self.model.device)
+            # regard's limit, which matters where random weights never end a sentence.
+            limit = min(3 * inputs.input_ids.shape[1] + 16, MAX_TOKENS)
+            outputs = self.model.generate(**inputs, max_new_tokens=limit)
         decoded = tokenizer.batch_decode(outputs, skip_special_tokens=True)
         return [{"translatedText": text} for text in decoded]
 
@@ -117,16 +126,22 @@ def main():
     parser.add_argument("engine", choices=["transformers", "openvino", "ctranslate2"])
     for option in ("--workers", "--batch", "--port"):
         parser.add_argument(option, type=int, required=True)
+    parser.add_argument("--fronts", type=int, default=1, help="HTTP processes")
+    parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
     api = (Classifier if options.path == "/classify" else Translator)(options, options.path)
     api.convert()
     server = litserve.LitServer(
-        api, accelerator="cpu", workers_per_device=options.workers, timeout=False
+        api,
+        accelerator=options.device,
+        devices=1,
+        workers_per_device=options.workers,
+        timeout=False,
     )
     server.run(
         host="127.0.0.1",
         port=options.port,
-        num_api_servers=1,
+        num_api_servers=options.fronts,
         log_level="warning",
         generate_client_file=False,
     )

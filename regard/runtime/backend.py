@@ -1,7 +1,7 @@
 """The half of a model that owns the device, as the half that prepares inputs sees it."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from regard.manifest import Precision
@@ -17,6 +17,12 @@ class Facts:
     """The rows of all its lanes."""
     inputs_per_s: float
     """A rough figure, measured at start."""
+    device_bytes: int | None = None
+
+    def shared_among(self, workers: int) -> "Facts":
+        """As one of several processes sees them, with its part of the cores."""
+        threads = -(-self.device.threads // workers)
+        return replace(self, device=replace(self.device, threads=threads))
 
 
 @dataclass(frozen=True)

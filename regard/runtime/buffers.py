@@ -1,5 +1,6 @@
 """Memory that stays on the device from one run to the next."""
 
+import ctypes
 import math
 import mmap
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnxruntime import OrtValue
 
+from regard.runtime import cuda
 from regard.runtime.device import Device
 
 
@@ -26,6 +28,7 @@ class Buffer:
         pages = mmap.mmap(-1, size * dtype.itemsize, access=mmap.ACCESS_COPY)
         self._value = OrtValue.ortvalue_from_numpy(np.frombuffer(pages, dtype), device.kind, 0)
         self._dtype, self._size = dtype, size
+        self._copy_to_host = cuda.copy_to_host if device.kind == "cuda" else ctypes.memmove
 
     def view(self, shape: tuple[int, ...], offset: int = 0) -> View:
         if offset + math.prod(shape) > self._size:
@@ -41,4 +44,6 @@ class Buffer:
 
     def read(self, shape: tuple[int, ...]) -> NDArray[Any]:
         """A copy of the buffer's start, on the host."""
-        return np.array(self._value.numpy()[: math.prod(shape)]).reshape(shape)
+        array = np.empty(shape, self._dtype)
+        self._copy_to_host(array.ctypes.data, self.view(shape).address, array.nbytes)
+        return array

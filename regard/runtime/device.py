@@ -1,12 +1,9 @@
 """Finds the device, and says how work is shaped for it."""
 
 import contextlib
-import ctypes
 import io
-import sys
 from bisect import bisect_left
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -14,19 +11,13 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from regard.errors import DeviceError
+from regard.runtime import cuda
 from regard.runtime.cores import usable_cores
 from regard.settings import DeviceChoice
 
 CUDA_PROVIDER = "CUDAExecutionProvider"
-CUDA_ADVICE = (
-    "it needs regard's cuda extra, NVIDIA driver 580 or newer and a Turing or newer GPU "
-    "(--device cpu runs without it)"
-)
 BUCKETS = (1, 2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024)
 MAX_BATCH = 64
-
-# The driver's CUDA_ERROR_STUB_LIBRARY and CUDA_ERROR_NO_DEVICE.
-_NO_GPU_STATUSES = (34, 100)
 
 
 @dataclass(frozen=True)
@@ -37,6 +28,8 @@ class Device:
     batched: bool = False
     """Whether inputs share runs, padded to a few fixed shapes. A CPU gains nothing from that:
     it runs one input per core, which also keeps each answer exactly the same under any load."""
+    captures: bool = False
+    """Whether those runs are replays of CUDA graphs."""
 
     @property
     def max_batch(self) -> int:
@@ -55,14 +48,23 @@ class Device:
         rows, size = len(array), self.bucket(len(array))
         return array if size == rows else array[np.minimum(np.arange(size), rows - 1)]
 
+    def staging(self, shape: tuple[int, ...]) -> NDArray[np.uint8]:
+        """Host memory in which to gather a run's input."""
+        return cuda.pinned_bytes(shape) if self.kind == "cuda" else np.zeros(shape, np.uint8)
+
+    def free_bytes(self) -> int | None:
+        return cuda.free_bytes() if self.kind == "cuda" else None
+
     def captured_sizes(self, largest: int) -> list[int]:
-        """The buckets to run before serving, since a capture fails if other threads use the GPU."""
-        return [size for size in BUCKETS if size <= largest and self.kind == "cuda"]
+        """The buckets to run before serving: they take their memory then, and a capture fails
+        if other threads use the GPU. Largest first, so that the others reuse its scratch memory.
+        """
+        return [size for size in reversed(BUCKETS) if size <= largest and self.kind == "cuda"]
 
 
 def find_device(choice: DeviceChoice, threads: int | None = None) -> Device:
     threads = threads or usable_cores()
-    if choice != "cpu" and (gpu := _find_gpu()):
+    if choice != "cpu" and (gpu := cuda.find_gpu()):
         if CUDA_PROVIDER not in onnxruntime.get_available_providers():
             raise DeviceError(
                 f"This ONNX Runtime build cannot use the {gpu}; "
@@ -71,24 +73,7 @@ def find_device(choice: DeviceChoice, threads: int | None = None) -> Device:
         # It prints what it misses; opening a session then fails with a proper error.
         with contextlib.redirect_stdout(io.StringIO()):
             onnxruntime.preload_dlls()
-        return Device("cuda", gpu, threads, batched=True)
+        return Device("cuda", gpu, threads, batched=True, captures=True)
     if choice == "cuda":
         raise DeviceError("No NVIDIA GPU is visible to this process; pass --device cpu or auto.")
     return Device("cpu", f"{threads} thread{'s' * (threads > 1)}", threads)
-
-
-def _find_gpu() -> str | None:
-    """Ask the driver, since ONNX Runtime offers CUDA whether or not there is a GPU."""
-    try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError as error:
-        if any(Path("/dev").glob("nvidia[0-9]*")):
-            raise DeviceError(f"A GPU is present without its driver; {CUDA_ADVICE}.") from error
-        return None
-    name = ctypes.create_string_buffer(256)
-    status = driver.cuInit(0) or driver.cuDeviceGetName(name, len(name), 0)
-    if status in _NO_GPU_STATUSES:
-        return None
-    if status:
-        raise DeviceError(f"The GPU's driver failed with CUDA error {status}; {CUDA_ADVICE}.")
-    return name.value.decode()

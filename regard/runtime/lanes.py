@@ -1,15 +1,18 @@
 """Starts a backend in this process: picks a precision, checks it, and runs its lanes."""
 
+import gc
 import logging
+import re
 import time
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
-from regard.errors import BundleError
+from regard.errors import BundleError, DeviceError, RegardError, first_line
 from regard.manifest import Bundle, Classification, Precision, Translation
 from regard.runtime.backend import Backend, Facts, Status
 from regard.runtime.decoding.engine import SentenceEngine
@@ -29,6 +32,8 @@ PREFERRED: dict[str, list[Precision]] = {"cuda": ["fp16", "fp32"], "cpu": ["int8
 # A decoder step holds the interpreter for a part of its time, so more lanes would queue for that.
 MAX_TRANSLATOR_LANES = 4
 
+_OUT_OF_MEMORY = re.compile("out of memory|failed to allocate|alloc_failed", re.IGNORECASE)
+
 
 class ModelEngine(Engine, Protocol):
     def warm_up(self) -> None:
@@ -43,7 +48,7 @@ class ModelEngine(Engine, Protocol):
 
 def make_engine(runner: Runner, spec: Classification | Translation) -> ModelEngine:
     if isinstance(spec, Classification):
-        return PictureEngine(runner, spec.preprocessing)
+        return PictureEngine(runner, spec)
     return SentenceEngine(runner, spec)
 
 
@@ -53,23 +58,48 @@ def start_backend(name: str, bundle: Bundle, settings: ModelSettings, device: De
     *preferred, last = PREFERRED[device.kind] if choice == "auto" else [choice]
     for precision in preferred:
         try:
-            return Lanes(name, bundle, precision, device)
+            return _start(name, bundle, precision, device)
         except _UnfitPrecisionError as reason:
             logger.warning("%s Using %s.", reason, last)
-    return Lanes(name, bundle, last, device)
+    return _start(name, bundle, last, device)
+
+
+def _start(name: str, bundle: Bundle, precision: Precision, device: Device) -> Backend:
+    """With CUDA graphs where they pass the check, and else with plain runs."""
+    if precision not in bundle.manifest.precisions:
+        held = ", ".join(bundle.manifest.precisions)
+        raise _UnfitPrecisionError(f"{name} has no {precision} graphs, only {held}.")
+    if precision == "int8" and device.kind == "cuda":
+        raise _UnfitPrecisionError("int8 runs on a CPU only; use fp16, or --device cpu.")
+    bundle.verify(precision)
+    free = device.free_bytes()
+    try:
+        return Lanes(name, bundle, precision, device)
+    except Exception as error:  # ONNX Runtime's exceptions share no narrower base
+        if isinstance(error, DeviceError):
+            raise
+        if free is not None and _OUT_OF_MEMORY.search(str(error)):
+            raise DeviceError(
+                f"{name} needs more than the {free // 2**20} MiB that are free on the "
+                f"{device.name}; free some, or serve fewer models."
+            ) from error
+        if not device.captures:
+            if isinstance(error, RegardError):
+                raise
+            raise DeviceError(f"{name} cannot run on this device: {first_line(error)}") from error
+        logger.warning("%s runs without CUDA graphs, which failed: %s", name, first_line(error))
+    gc.collect()  # frees the first try's device memory
+    return _start(name, bundle, precision, replace(device, captures=False))
 
 
 class Lanes:
     """A checked and warm backend in this process. All its lanes take from one queue."""
 
+    facts: Facts
+
     def __init__(self, name: str, bundle: Bundle, precision: Precision, device: Device) -> None:
         self._name, self._manifest, self._precision = name, bundle.manifest, precision
-        if precision not in bundle.manifest.precisions:
-            held = ", ".join(bundle.manifest.precisions)
-            raise _UnfitPrecisionError(f"{name} has no {precision} graphs, only {held}.")
-        if precision == "int8" and device.kind == "cuda":
-            raise _UnfitPrecisionError("int8 runs on a CPU only; use fp16, or --device cpu.")
-        bundle.verify(precision)
+        free = device.free_bytes()
         self._sessions = Sessions(bundle.folder, precision, device)
         self._golden, self._queue = read_golden(bundle), WorkQueue()
         count = device.lanes
@@ -87,6 +117,8 @@ class Lanes:
         except BaseException:
             self.close()
             raise
+        if free is not None:
+            self.facts = replace(self.facts, device_bytes=free - (device.free_bytes() or 0))
         logger.info("%s runs in %s on %s (%s)", name, precision, device.kind, device.name)
 
     async def run(self, order: Order) -> Done:

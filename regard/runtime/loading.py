@@ -1,6 +1,7 @@
 """Starts the right kind of model for a bundle."""
 
 from regard.manifest import Bundle, Task
+from regard.runtime.backend import Backend
 from regard.runtime.device import Device
 from regard.runtime.lanes import start_backend
 from regard.runtime.model import Model
@@ -12,5 +13,8 @@ MODEL_TYPES: dict[Task, type[Model]] = {"classification": Classifier, "translati
 
 
 def load_model(name: str, bundle: Bundle, settings: ModelSettings, device: Device) -> Model:
-    backend = start_backend(name, bundle, settings, device)
+    return make_model(name, bundle, settings, start_backend(name, bundle, settings, device))
+
+
+def make_model(name: str, bundle: Bundle, settings: ModelSettings, backend: Backend) -> Model:
     return MODEL_TYPES[bundle.manifest.spec.task](name, bundle, settings, backend)

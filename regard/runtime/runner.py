@@ -1,7 +1,7 @@
 """Runs graphs with their inputs and outputs bound to fixed memory."""
 
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +14,8 @@ from regard.runtime.sessions import Sessions
 Arrays = Mapping[str, NDArray[Any]]
 State = Mapping[str, View]
 """Inputs and outputs that stay on the device. An output `new_x` overwrites the input `x`."""
+
+Variant = TypeVar("Variant", bound=Hashable)
 
 _NO_CAPTURE = -1
 
@@ -66,13 +68,20 @@ class Runner:
         self._bindings: dict[Hashable, _Binding] = {}
 
     def repeat(
-        self, graph: str, rows: int, feeds: Arrays, state: Callable[[int], State] | None = None
+        self,
+        graph: str,
+        variant: Variant,
+        feeds: Arrays,
+        state: Callable[[Variant], State] | None = None,
     ) -> Arrays:
-        """Run a graph whose shapes recur: each is bound once, and is a CUDA graph on a GPU."""
+        """Run a graph whose shapes recur: each is bound once, and is a CUDA graph on a GPU.
+
+        `variant` tells apart the runs whose feeds have the same shapes, and whose state differs.
+        """
         session = self._sessions.get(graph, wide=self.wide, captured=True)
-        key = session, rows, *(array.shape for array in feeds.values())
+        key = session, variant, *(array.shape for array in feeds.values())
         if key not in self._bindings:
-            views, number = state(rows) if state else {}, len(self._bindings) + 1
+            views, number = state(variant) if state else {}, len(self._bindings) + 1
             self._bindings[key] = _Binding(session, self.device.kind, feeds, views, number)
         return self._bindings[key].run(feeds)
 

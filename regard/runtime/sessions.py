@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from regard.errors import DeviceError, first_line
+from regard.errors import DeviceError
 from regard.manifest import Precision
-from regard.runtime.device import CUDA_ADVICE, CUDA_PROVIDER, Device
+from regard.runtime.cuda import ADVICE
+from regard.runtime.device import CUDA_PROVIDER, Device
 
 # Failures arrive as exceptions; ONNX Runtime's own log would only repeat them, in colour.
 _FATAL_ONLY = 4
@@ -51,11 +52,15 @@ class Sessions:
                 disabled_optimizers=["SkipLayerNormFusion"],
                 enable_fallback=False,
             )
-        cuda = CUDA_PROVIDER, {"enable_cuda_graph": int(captured), "use_tf32": 0}
-        try:
-            session = onnxruntime.InferenceSession(path, options, [cuda], enable_fallback=False)
-        except Exception as error:  # ONNX Runtime's exceptions share no narrower base
-            raise DeviceError(f"CUDA cannot run {path}: {first_line(error)}") from error
+        if self.device.captures:  # a node on the CPU is then an error, and not just slow
+            options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+        cuda = {
+            "enable_cuda_graph": int(captured and self.device.captures),
+            "use_tf32": 0,
+            "arena_extend_strategy": "kSameAsRequested",
+        }
+        providers = [(CUDA_PROVIDER, cuda)]
+        session = onnxruntime.InferenceSession(path, options, providers, enable_fallback=False)
         if CUDA_PROVIDER not in session.get_providers():
-            raise DeviceError(f"CUDA did not start on the {self.device.name}; {CUDA_ADVICE}.")
+            raise DeviceError(f"CUDA did not start on the {self.device.name}; {ADVICE}.")
         return session

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,8 +15,8 @@ FOLLOW_UPS = 3
 
 @dataclass(slots=True, eq=False)
 class Ticket:
-    caller: int = field(default_factory=itertools.count().__next__)
-    """All of a caller's work shares one turn in a queue."""
+    caller: int = field(default_factory=itertools.count(os.getpid() << 40).__next__)
+    """All of a caller's work shares one turn in a queue, which other processes may use too."""
     deadline: float | None = None
     """By `time.monotonic`, when its work must have begun."""
     follow_ups: int = FOLLOW_UPS

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from regard.errors import LimitError, QueueFullError
 from regard.runtime.model import Model
 from regard.runtime.work_queue import ITEMS_PER_TURN
+from regard.service.tally import Tally
 from regard.service.visit import Visit
 from regard.settings import ServerSettings
 
@@ -18,11 +19,22 @@ CHARACTERS_PER_PLACE = 200
 
 
 class Admission:
-    def __init__(self, settings: ServerSettings, names: Sequence[str]) -> None:
-        self._settings = settings
-        self.requests = self.held_bytes = 0
-        self.depths = dict.fromkeys(names, 0)
-        """For each model, the places held by requests that it has not yet answered."""
+    COUNTS = REQUESTS, BYTES = "/requests", "/bytes"
+    """In the tally. Under a model's name are the places held in its queue."""
+
+    def __init__(self, settings: ServerSettings, tally: Tally, names: Sequence[str]) -> None:
+        self._settings, self._tally, self._names = settings, tally, names
+
+    @property
+    def requests(self) -> int:
+        return self._tally[self.REQUESTS]
+
+    @property
+    def held_bytes(self) -> int:
+        return self._tally[self.BYTES]
+
+    def depth(self, name: str) -> int:
+        return self._tally[name]
 
     def enter(self, visit: Visit, declared_bytes: int, candidates: Sequence[Model]) -> None:
         """Before the body is read. It may yet name any of the `candidates`."""
@@ -32,7 +44,7 @@ class Admission:
             raise QueueFullError("The server has too many requests; try again shortly.")
         if candidates and all(map(self._is_full, candidates)):
             raise self._refusal(candidates[0])
-        self.requests += 1
+        self._tally.add(self.REQUESTS, 1)
         visit.held_bytes = 0
 
     def hold(self, visit: Visit, count: int) -> None:
@@ -40,7 +52,7 @@ class Admission:
         held = visit.held_bytes or 0
         self._check_bytes(held + count, self.held_bytes - held)
         visit.held_bytes = held + count
-        self.held_bytes += count
+        self._tally.add(self.BYTES, count)
 
     def queue(self, visit: Visit, model: Model, characters: int) -> None:
         """A request takes a place for each input that it gets in one turn."""
@@ -48,15 +60,15 @@ class Admission:
         if self._is_full(model):
             raise self._refusal(model)
         visit.places = min(1 + characters // CHARACTERS_PER_PLACE, ITEMS_PER_TURN)
-        self.depths[model.name] += visit.places
+        self._tally.add(model.name, visit.places)
         visit.ticket.deadline = time.monotonic() + self._settings.max_wait_s
 
     def leave(self, visit: Visit) -> None:
         if visit.held_bytes is not None:
-            self.requests -= 1
-            self.held_bytes -= visit.held_bytes
+            self._tally.add(self.REQUESTS, -1)
+            self._tally.add(self.BYTES, -visit.held_bytes)
         if visit.model:
-            self.depths[visit.model.name] -= visit.places
+            self._tally.add(visit.model.name, -visit.places)
 
     def limit(self, model: Model) -> int:
         if self._settings.max_queue:
@@ -65,15 +77,15 @@ class Admission:
 
     def _rate(self, model: Model) -> float:
         """Busy models share the device."""
-        others = sum(depth > 0 for name, depth in self.depths.items() if name != model.name)
+        others = sum(self.depth(name) > 0 for name in self._names if name != model.name)
         return model.backend.facts.inputs_per_s / (1 + others)
 
     def _is_full(self, model: Model) -> bool:
-        return self.depths[model.name] >= self.limit(model)
+        return self.depth(model.name) >= self.limit(model)
 
     def _refusal(self, model: Model) -> QueueFullError:
         """Clients come back before the queue has drained, and not all at once."""
-        draining_s = min(self.depths[model.name] / self._rate(model), QUEUE_S)
+        draining_s = min(self.depth(model.name) / self._rate(model), QUEUE_S)
         retry_s = math.ceil(draining_s * random.uniform(0.4, 1))
         return QueueFullError(f"The queue of {model.name} is full; try again shortly.", retry_s)
 

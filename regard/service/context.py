@@ -14,10 +14,13 @@ from regard.runtime.model import Model
 from regard.service.admission import Admission
 from regard.service.metrics import Metrics
 from regard.service.registry import Registry
+from regard.service.tally import Tally
 from regard.service.visit import Visit
 from regard.settings import ServerSettings
 
 VISIT = "regard.visit"
+# In the tally: how many workers have their models.
+READY = "/ready"
 
 Kind = TypeVar("Kind", bound=Model)
 
@@ -25,6 +28,7 @@ Kind = TypeVar("Kind", bound=Model)
 @dataclass
 class Context:
     settings: ServerSettings
+    tally: Tally
     registry: Registry
     admission: Admission
     metrics: Metrics

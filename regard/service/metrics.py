@@ -1,18 +1,28 @@
 """Prometheus metrics. No label holds a client's text, so their number is bounded."""
 
 import functools
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import prometheus_client
-from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    Metric,
+    ProcessCollector,
+    generate_latest,
+)
 from prometheus_client.core import GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.multiprocess import MultiProcessCollector
 
 from regard.runtime.backend import Status
 from regard.runtime.model import Model
 from regard.service.admission import Admission
 from regard.service.visit import Visit
 
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
 BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 
@@ -20,9 +30,13 @@ prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, shared: bool) -> None:
+        """Workers that share their metrics count in files, and each reports the sum of all."""
         self._registry = registry = CollectorRegistry()
-        prometheus_client.ProcessCollector(registry=registry)
+        if shared:
+            self._registry = CollectorRegistry()
+            MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
+        ProcessCollector(pid=os.getppid if shared else os.getpid, registry=self._registry)
         request, stage = ("route", "model", "status"), ("stage", "model", "status")
         histogram = functools.partial(Histogram, buckets=SECONDS, registry=registry)
         counter = functools.partial(Counter, registry=registry)
@@ -63,7 +77,7 @@ class _Snapshot:
         )
         batches = HistogramMetricFamily("regard_batch_size", "Inputs in a step.", labels=["model"])
         for model, status in self.statuses.items():
-            depth.add_metric([model.name], self.admission.depths[model.name])
+            depth.add_metric([model.name], self.admission.depth(model.name))
             limit.add_metric([model.name], self.admission.limit(model))
             about.add_metric([model.name, model.version, model.device.kind, model.precision], 1)
             steps = status.batch_sizes

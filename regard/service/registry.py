@@ -9,6 +9,8 @@ from regard.runtime.text.languages import find_pairs, require_pairs
 from regard.runtime.translation.translator import Translator
 from regard.runtime.vision.classifier import Classifier
 
+LOADING = "The models are still loading; try again shortly."
+
 Kind = TypeVar("Kind", bound=Model)
 
 
@@ -29,7 +31,7 @@ class Registry:
 
     def models(self) -> list[Model]:
         if not self._ranks:
-            raise NotReadyError("The models are still loading; try again shortly.")
+            raise NotReadyError(LOADING)
         return list(self._ranks)
 
     def named(self, name: str) -> Model:

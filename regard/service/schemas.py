@@ -117,6 +117,8 @@ class ModelCard(BaseModel):
     architecture: str
     device: str
     precision: Precision
+    device_bytes: int | None
+    """The GPU memory that it took at start, and keeps to."""
     source: str
     revision: str | None
     preprocessing: Preprocessing | list[Direction]

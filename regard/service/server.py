@@ -1,29 +1,27 @@
-"""The server process: it listens at once, is ready when its models are, and drains to stop."""
+"""An HTTP server: it listens at once, is ready when its models are, and drains to stop."""
 
-import contextlib
+import asyncio
 import logging
-import os
 import signal
 import socket
-import sys
-import threading
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from types import FrameType
 from typing import Any
 
 import uvicorn
 
-from regard import catalog
-from regard.errors import InputError
-from regard.runtime.device import find_device
-from regard.runtime.loading import load_model
+from regard.catalog import Entry
+from regard.runtime.backend import Backend
+from regard.runtime.loading import make_model
 from regard.service.admission import Admission
 from regard.service.app import create_app
 from regard.service.connection import Connection
-from regard.service.context import Context
-from regard.service.logs import configure_logs
+from regard.service.context import READY, Context
 from regard.service.metrics import Metrics
 from regard.service.registry import Registry
+from regard.service.tally import Tally
 from regard.settings import ServerSettings
 
 logger = logging.getLogger(__name__)
@@ -31,12 +29,36 @@ logger = logging.getLogger(__name__)
 BACKLOG = 2048
 
 
+@dataclass(frozen=True)
+class Plan:
+    settings: ServerSettings
+    entries: Sequence[Entry]
+    listener: socket.socket
+    tally: Tally
+
+    @classmethod
+    def of(
+        cls,
+        settings: ServerSettings,
+        entries: Sequence[Entry],
+        listener: socket.socket,
+        workers: int,
+    ) -> "Plan":
+        counted = [READY, *Admission.COUNTS, *(entry.name for entry in entries)]
+        return cls(settings, entries, listener, Tally(counted, workers))
+
+
 class Server(uvicorn.Server):
-    def __init__(self, context: Context) -> None:
-        settings, self._context = context.settings, context
+    def __init__(self, plan: Plan, connect: Callable[[], Awaitable[list[Backend]]]) -> None:
+        """`connect` gives each entry's backend, once all are up."""
+        self._plan, self._connect, settings = plan, connect, plan.settings
+        admission = Admission(settings, plan.tally, [entry.name for entry in plan.entries])
+        metrics = Metrics(shared=plan.tally.workers > 1)
+        self.context = Context(settings, plan.tally, Registry(), admission, metrics)
+        self.failure: Exception | None = None
         protocol: Any = partial(Connection, settings)
         config = uvicorn.Config(
-            create_app(context),
+            create_app(self.context),
             http=protocol,
             ws="none",
             lifespan="off",
@@ -50,60 +72,31 @@ class Server(uvicorn.Server):
         )
         super().__init__(config)
 
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        self._loading = asyncio.create_task(self._load())
+
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """SIGTERM gives proxies time to notice; Ctrl-C does not, and a second one stops at once."""
-        if sig == signal.SIGTERM and self._context.registry.loaded:
-            self.config.timeout_lame_duck = self._context.settings.drain_delay_s
+        if sig == signal.SIGTERM and self.context.registry.loaded:
+            self.config.timeout_lame_duck = self.context.settings.drain_delay_s
         self.force_exit = self.should_exit and sig == signal.SIGINT
-        self.should_exit = self._context.draining = True
+        self.should_exit = self.context.draining = True
 
-
-def run_server(settings: ServerSettings) -> None:
-    configure_logs(settings.log_format)
-    _allow_many_connections()
-    device = find_device(settings.device, settings.threads)
-    entries = catalog.resolve(settings.models)
-    admission = Admission(settings, [entry.name for entry in entries])
-    context = Context(settings, Registry(), admission, Metrics())
-    server, listener = Server(context), _listen(settings.host, settings.port)
-    host = f"[{settings.host}]" if ":" in settings.host else settings.host
-    address = f"http://{host}:{listener.getsockname()[1]}"
-    failures: list[Exception] = []
-
-    def load() -> None:
+    async def _load(self) -> None:
+        plan = self._plan
+        host, port, *_ = plan.listener.getsockname()
         try:
-            # None serves until all are up: see `Device.captured_sizes`.
-            context.registry.fill(
-                {load_model(e.name, e.bundle, settings, device): e.rank for e in entries}
-            )
-            logger.info("Ready at %s", address)
+            ranks = {
+                await asyncio.to_thread(
+                    make_model, x.name, x.bundle, plan.settings, backend
+                ): x.rank
+                for x, backend in zip(plan.entries, await self._connect(), strict=True)
+            }
         except Exception as error:
-            failures.append(error)
-            server.should_exit = True
-
-    threading.Thread(target=load, name="load").start()
-    server.run([listener])
-    if failures:
-        raise failures[0]
-    logger.info("Stopped")
-
-
-def _allow_many_connections() -> None:
-    """The usual soft limit of 1,024 open files would reset connections before admission could."""
-    if sys.platform != "win32":
-        import resource
-
-        _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with contextlib.suppress(ValueError):  # macOS reports a limit that it does not grant
-            resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family, backlog=BACKLOG)
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
-        raise InputError(
-            f"Cannot listen on {host}:{port} ({cause}); choose another --host or --port."
-        ) from error
+            self.failure, self.should_exit = error, True
+            return
+        self.context.registry.fill(ranks)
+        plan.tally.add(READY, 1)
+        if plan.tally[READY] == plan.tally.workers:
+            logger.info("Ready at http://%s:%d", f"[{host}]" if ":" in host else host, port)

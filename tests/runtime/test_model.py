@@ -8,7 +8,7 @@ import pytest
 from regard import load_classifier
 from regard.errors import BundleError, DeviceError
 from regard.manifest import MANIFEST_FILE, checksum
-from regard.runtime import device
+from regard.runtime import cuda
 
 
 @pytest.fixture
@@ -52,7 +52,9 @@ def test_a_newer_format_is_refused(bundle):
 
 
 def test_a_gpu_that_cannot_run_is_an_error_and_not_a_silent_cpu(bundle, monkeypatch):
-    monkeypatch.setattr(device, "_find_gpu", lambda: "Imaginary GPU")
+    monkeypatch.setattr(cuda, "find_gpu", lambda: "Imaginary GPU")
+    monkeypatch.setattr(cuda, "free_bytes", lambda: 2**30)
+    monkeypatch.setattr(cuda, "pinned_bytes", lambda shape: np.zeros(shape, np.uint8))
     with pytest.raises(DeviceError, match="--device cpu"):
         load_classifier(bundle)
 

@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import socket
 import threading
@@ -11,12 +12,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from regard import catalog
 from regard.runtime.decoding.engine import SentenceEngine
 from regard.runtime.device import find_device
-from regard.runtime.loading import load_model
-from regard.service.admission import Admission
+from regard.runtime.lanes import start_backend
 from regard.service.context import Context
-from regard.service.metrics import Metrics
-from regard.service.registry import Registry
-from regard.service.server import Server
+from regard.service.server import Plan, Server
 from regard.settings import ServerSettings
 
 
@@ -28,27 +26,33 @@ class Nearby:
     context: Context
 
     def depth(self, model):
-        return self.context.admission.depths[model]
+        return self.context.admission.depth(model)
 
 
 @pytest.fixture
-def nearby(bundles):
+def nearby(bundles, eventually):
     with contextlib.ExitStack() as stack:
 
         def start(*names, **options):
             settings, device = ServerSettings(**options), find_device("cpu", 1)
             entries = catalog.resolve([str(bundles / name) for name in names]) if names else []
-            models = [load_model(each.name, each.bundle, settings, device) for each in entries]
-            names = [model.name for model in models]
-            context = Context(settings, Registry(), Admission(settings, names), Metrics())
-            context.registry.fill({stack.enter_context(x): n for n, x in enumerate(models)})
-            server, listener = Server(context), socket.create_server(("127.0.0.1", 0))
+            backends = [start_backend(each.name, each.bundle, settings, device) for each in entries]
+            listener = socket.create_server(("127.0.0.1", 0))
+            for backend in backends:
+                stack.callback(backend.close)
+
+            async def connect():
+                return backends or await asyncio.Future()  # with no models, it loads for ever
+
+            server = Server(Plan.of(settings, entries, listener, workers=1), connect)
             url = f"http://127.0.0.1:{listener.getsockname()[1]}"
             thread = threading.Thread(target=server.run, args=([listener],))
             thread.start()
             stack.callback(thread.join)
             stack.callback(setattr, server, "should_exit", True)
-            return Nearby(stack.enter_context(httpx.Client(base_url=url, timeout=30)), context)
+            eventually(lambda: server.context.registry.loaded or not names)
+            client = stack.enter_context(httpx.Client(base_url=url, timeout=30))
+            return Nearby(client, server.context)
 
         yield start
 

@@ -34,7 +34,7 @@ def test_a_default_queue_follows_its_models_speed_and_share(nearby):
         return admission.limit(vit)
 
     assert [limit_at(rate) for rate in (1, 20, 10_000)] == [32, 160, 1024]
-    admission.depths["t5"] = 1
+    context.tally.add("t5", 1)
     assert limit_at(20) == 80
 
 

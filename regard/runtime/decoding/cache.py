@@ -11,6 +11,9 @@ from regard.runtime.buffers import Buffer
 from regard.runtime.decoding.scheduler import Move
 from regard.runtime.runner import Runner, State
 
+# In one run, whose scratch memory grows with them.
+MOVED_TOKENS = 1024
+
 
 class KeyValueCache:
     """One buffer of [layers * 2, rows, heads, capacity, head size].
@@ -50,9 +53,17 @@ class KeyValueCache:
         sources, targets, lengths = zip(*moves, strict=True)
         longest = max(lengths)
         used = np.arange(longest) < np.array(lengths)[:, None]
-        feeds = {
-            "source_lines": self.first_lines(sources, longest)[used].reshape(-1, 1),
-            "target_lines": self.first_lines(targets, longest)[used].reshape(-1, 1),
-            "line_offsets": self.line_offsets,
-        }
-        self._runner.once("move", feeds, {"table": self.table}, wide=False)
+        pairs = np.stack([self.first_lines(rows, longest)[used] for rows in (sources, targets)], 1)
+        device = self._runner.device
+        for start in range(0, len(pairs), MOVED_TOKENS):
+            part = device.pad_rows(pairs[start : start + MOVED_TOKENS])
+            feeds = {"source_lines": part[:, :1], "target_lines": part[:, 1:]}
+            feeds["line_offsets"] = self.line_offsets
+            if device.batched:
+                self._runner.repeat("move", self.table, feeds, lambda _: {"table": self.table})
+            else:
+                self._runner.once("move", feeds, {"table": self.table}, wide=False)
+
+    def warm_up(self) -> None:
+        for tokens in self._runner.device.captured_sizes(MOVED_TOKENS):
+            self.move([Move(0, 1, 1)] * tokens)

@@ -1,5 +1,7 @@
 """Runs a translator's graphs on one lane: one loop for greedy and beam search alike."""
 
+import math
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
@@ -19,6 +21,9 @@ from regard.runtime.runner import Arrays, Runner, State, finite
 CPU_ROWS = 16
 GPU_ROWS = 256
 GPU_CACHE_BYTES = 3 * 2**30
+# Of the memory that is free when a model starts.
+GPU_CACHE_SHARE = 0.25
+ENCODED_TOKENS = 4096
 SHORTEST_PADDED_SOURCE = 16
 USUAL_TOKENS = 32
 
@@ -27,8 +32,13 @@ def _cache_rows(runner: Runner, spec: Translation) -> int:
     if not runner.device.batched:
         return CPU_ROWS
     token_bytes = 2 * spec.decoder_layers * spec.heads * spec.head_size * runner.float_type.itemsize
-    fitting = GPU_CACHE_BYTES // (token_bytes * (spec.max_source_tokens + spec.max_target_tokens))
-    return max(rows for rows in BUCKETS if rows <= min(max(fitting, MAX_BEAM_SIZE), GPU_ROWS))
+    budget = min(GPU_CACHE_BYTES, (runner.device.free_bytes() or math.inf) * GPU_CACHE_SHARE)
+    fitting = budget / (token_bytes * (spec.max_source_tokens + spec.max_target_tokens))
+    return _bucket_below(min(max(fitting, MAX_BEAM_SIZE), GPU_ROWS))
+
+
+def _bucket_below(limit: float) -> int:
+    return BUCKETS[bisect_right(BUCKETS, limit) - 1]
 
 
 class SentenceEngine:
@@ -82,11 +92,16 @@ class SentenceEngine:
 
     def warm_up(self) -> None:
         token, sizes = self._spec.generation.end_token, self._device.captured_sizes
-        # Largest first, so that the smaller shapes reuse its scratch memory.
-        for rows in reversed(sizes(min(self._rows, self._device.max_batch))):
-            for length in reversed(sizes(self._spec.max_source_tokens)):
-                self._encode(dict.fromkeys(range(rows), [token] * length))
-        for rows in reversed(sizes(self._rows)):
+        for rows in sizes(min(self._rows, self._device.max_batch)):
+            for length in sizes(self._spec.max_source_tokens):
+                if length >= SHORTEST_PADDED_SOURCE and rows <= self._encoded_together(length):
+                    self._encode(dict.fromkeys(range(rows), [token] * length))
+        self._memory.warm_up()
+        self._past.warm_up()
+        if self._device.kind == "cuda":  # so that its memory is taken now, and cannot fail later
+            spec = self._spec
+            self.explain([token] * spec.max_source_tokens, [token] * (spec.max_target_tokens - 1))
+        for rows in sizes(self._rows):
             self._step([token] * rows, [0] * rows, [1] * rows)
             self._rank(rows)
 
@@ -131,12 +146,13 @@ class SentenceEngine:
 
     def _encode(self, sources: dict[int, list[int]]) -> None:
         """Encode each sentence, and write its keys and values to its row of the memory."""
-        pad, batch = self._device.pad_rows, self._device.max_batch
-        by_length = sorted(sources, key=lambda row: len(sources[row]))
-        for rows in (by_length[start : start + batch] for start in range(0, len(sources), batch)):
-            length = len(sources[rows[-1]])
+        pad, waiting = self._device.pad_rows, sorted(sources, key=lambda row: -len(sources[row]))
+        while waiting:
+            length = len(sources[waiting[0]])
             if self._device.batched:
                 length = self._device.bucket(max(length, SHORTEST_PADDED_SOURCE))
+            count = self._encoded_together(length)
+            rows, waiting = waiting[:count], waiting[count:]
             tokens = [sources[row] + [0] * (length - len(sources[row])) for row in rows]
             feeds = {
                 "source": pad(np.array(tokens)),
@@ -148,6 +164,10 @@ class SentenceEngine:
             self._runner.repeat(
                 "encode", len(feeds["source"]), feeds, lambda _: {"table": self._memory.table}
             )
+
+    def _encoded_together(self, length: int) -> int:
+        """A long sentence has few others padded to its length."""
+        return _bucket_below(min(self._device.max_batch, max(ENCODED_TOKENS // length, 1)))
 
     def _step(self, tokens: list[int], positions: list[int], lengths: list[int]) -> Arrays:
         """Leave the first rows' logits on the device, and return each row's likeliest token."""

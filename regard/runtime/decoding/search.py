@@ -39,6 +39,10 @@ class Search:
         if rules.depend_on_history(generation):
             self.needs = "logits"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It goes to another process only before it has begun."""
+        return Search, (self.source, self.width, self._limit, self._generation)
+
     def restart(self) -> None:
         self.beams = [Beam(self, [self._generation.start_token])]
         self._finished: list[tuple[float, list[int]]] = []

@@ -6,15 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from regard.manifest import Preprocessing
+from regard.manifest import Classification
 from regard.runtime.runner import Arrays, Runner, finite
 from regard.runtime.vision.pictures import Picture
 
 
 class PictureEngine:
-    def __init__(self, runner: Runner, preprocessing: Preprocessing) -> None:
+    def __init__(self, runner: Runner, spec: Classification) -> None:
+        preprocessing, self._layers = spec.preprocessing, spec.attention_layers
         self._runner, self._device = runner, runner.device
         self._shape = preprocessing.height, preprocessing.width, 3
+        self._batch = self._device.staging((self.room, *self._shape))
 
     @property
     def room(self) -> int:
@@ -37,11 +39,15 @@ class PictureEngine:
         return measure(lambda: self._logits(batch)) / self.room
 
     def warm_up(self) -> None:
+        blank = np.zeros(self._shape, np.uint8)
         for size in self._device.captured_sizes(self.room):
-            self._logits([np.zeros(self._shape, np.uint8)] * size)
+            self._logits([blank] * size)
+        if self._device.kind == "cuda":  # so that its memory is taken now, and cannot fail later
+            mix = np.zeros((len(self._layers), max(layer.heads for layer in self._layers)))
+            self.explain(Picture(blank, (0, 0, 0, 0)), mix)
 
     def score(self, inputs: Arrays) -> NDArray[Any]:
-        pixels = list(inputs["pixels"])
+        pixels = list(np.ascontiguousarray(inputs["pixels"]))
         starts = range(0, len(pixels), self.room)
         return np.concatenate([self._logits(pixels[start : start + self.room]) for start in starts])
 
@@ -52,6 +58,9 @@ class PictureEngine:
 
     def _logits(self, pixels: list[NDArray[np.uint8]]) -> NDArray[Any]:
         rows = self._device.bucket(len(pixels))
-        batch = np.array(pixels + pixels[-1:] * (rows - len(pixels)))
-        logits = self._runner.repeat("classify", rows, {"pixels": batch})["logits"]
+        # Rows past these keep earlier pictures. NumPy would give up the interpreter for each copy.
+        staged = self._batch.data.cast("B")
+        for row, each in enumerate(pixels):
+            staged[row * each.size : (row + 1) * each.size] = each.data.cast("B")
+        logits = self._runner.repeat("classify", rows, {"pixels": self._batch[:rows]})["logits"]
         return logits[: len(pixels)].astype(np.float32)

@@ -7,7 +7,8 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from regard.errors import NotReadyError
 from regard.manifest import Classification, Translation
 from regard.runtime.model import Model
-from regard.service.context import PlainRoute, answer, context_of
+from regard.service.context import READY, PlainRoute, answer, context_of
+from regard.service.registry import LOADING
 from regard.service.schemas import ModelCard
 
 router = APIRouter(tags=["operations"], route_class=PlainRoute)
@@ -34,9 +35,11 @@ async def healthz(request: Request) -> Response:
 @router.get("/readyz", response_model=dict[str, str])
 async def readyz(request: Request) -> Response:
     """200 once every model is loaded, checked and warm, and until the server starts to drain."""
-    if context_of(request).draining:
+    context = context_of(request)
+    if context.draining:
         raise NotReadyError("The server is shutting down.")
-    context_of(request).registry.models()
+    if context.tally[READY] < context.tally.workers:
+        raise NotReadyError(LOADING)
     return await healthz(request)
 
 
@@ -57,6 +60,7 @@ def _card(model: Model) -> ModelCard:
         architecture=manifest.architecture,
         device=model.device.kind,
         precision=model.precision,
+        device_bytes=model.backend.facts.device_bytes,
         source=manifest.source,
         revision=manifest.revision,
         preprocessing=spec.preprocessing if isinstance(spec, Classification) else spec.directions,
