@@ -41,7 +41,7 @@ class ServerSettings(ModelSettings):
     max_pictures: int = Field(256, ge=1, description="Most pictures in a request.")
     max_characters: int = Field(1_000_000, ge=1, description="Most characters in a request.")
     max_requests: int = Field(2048, ge=1, description="Requests that the server holds at once.")
-    max_held_bytes: int = Field(256 * 2**20, ge=1, description="Bytes of all their bodies.")
+    max_held_bytes: int = Field(192 * 2**20, ge=1, description="Bytes of all their bodies.")
     max_queue: int | None = Field(
         None, ge=1, description="Places in a model's queue; by default about 8 seconds' worth."
     )

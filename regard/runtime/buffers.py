@@ -28,12 +28,24 @@ class Buffer:
         pages = mmap.mmap(-1, size * dtype.itemsize, access=mmap.ACCESS_COPY)
         self._value = OrtValue.ortvalue_from_numpy(np.frombuffer(pages, dtype), device.kind, 0)
         self._dtype, self._size = dtype, size
+        self._pages = pages if device.kind == "cpu" and hasattr(mmap, "MADV_DONTNEED") else None
         self._copy_to_host = cuda.copy_to_host if device.kind == "cuda" else ctypes.memmove
 
     def view(self, shape: tuple[int, ...], offset: int = 0) -> View:
         if offset + math.prod(shape) > self._size:
             raise IndexError(f"{shape} at {offset} lies outside a buffer of {self._size}")
         return View(self._dtype, shape, self._value.data_ptr() + offset * self._dtype.itemsize)
+
+    def release(self, starts: NDArray[Any], ends: NDArray[Any]) -> None:
+        """Give the whole pages within these spans back to the system. A GPU's memory stays."""
+        if self._pages is not None:
+            per_page = mmap.PAGESIZE // self._dtype.itemsize
+            for first, end in zip(
+                (-(-starts // per_page)).flat, (ends // per_page).flat, strict=True
+            ):
+                if first < end:
+                    span = first * mmap.PAGESIZE, (end - first) * mmap.PAGESIZE
+                    self._pages.madvise(mmap.MADV_DONTNEED, *span)
 
     def scrub(self) -> None:
         """Zero what is not finite. Attention weighs stale entries by 0, and 0 times NaN is NaN."""

@@ -13,6 +13,8 @@ from regard.runtime.runner import Runner, State
 
 # In one run, whose scratch memory grows with them.
 MOVED_TOKENS = 1024
+# Most sentences would take these again at once.
+KEPT_TOKENS = 48
 
 
 class KeyValueCache:
@@ -43,6 +45,13 @@ class KeyValueCache:
             part: self._buffer.view((rows, *self._row_shape), index * self._part_size)
             for index, part in enumerate(parts)
         }
+
+    def trim(self, lengths: Sequence[int]) -> None:
+        """Free what lies past each row's length, or each would keep its longest sentence's."""
+        _, capacity, head_size = self._row_shape
+        starts = self.line_offsets + np.arange(len(lengths)) * self._row_lines
+        kept = np.maximum(lengths, KEPT_TOKENS)
+        self._buffer.release((starts + kept) * head_size, (starts + capacity) * head_size)
 
     def scrub(self) -> None:
         self._buffer.scrub()

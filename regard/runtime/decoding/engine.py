@@ -1,5 +1,6 @@
 """Runs a translator's graphs on one lane: one loop for greedy and beam search alike."""
 
+import itertools
 import math
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
@@ -26,6 +27,7 @@ GPU_CACHE_SHARE = 0.25
 ENCODED_TOKENS = 4096
 SHORTEST_PADDED_SOURCE = 16
 USUAL_TOKENS = 32
+STEPS_PER_TRIM = 512
 
 
 def _cache_rows(runner: Runner, spec: Translation) -> int:
@@ -46,6 +48,7 @@ class SentenceEngine:
         self._runner, self._device, self._spec = runner, runner.device, spec
         self._rows = rows = _cache_rows(runner, spec)
         self._scheduler = Scheduler(rows)
+        self._steps = itertools.count(1)
         self._memory = KeyValueCache(runner, spec, rows, spec.max_source_tokens)
         self._past = KeyValueCache(runner, spec, rows, spec.max_target_tokens)
         self._logits = Buffer(runner.device, runner.float_type, rows * spec.vocabulary_size)
@@ -62,11 +65,13 @@ class SentenceEngine:
         self._past.move(plan.past_moves)
         self._memory.move(plan.memory_moves)
         self._encode({row: search.source for row, search in plan.to_encode.items()})
-        outputs = self._step(
-            [beam.tokens[-1] for beam in plan.beams],
-            [len(beam.tokens) - 1 for beam in plan.beams],
-            [len(beam.search.source) for beam in plan.beams],
-        )
+        positions = [len(beam.tokens) - 1 for beam in plan.beams]
+        lengths = [len(beam.search.source) for beam in plan.beams]
+        if not self._device.batched and next(self._steps) % STEPS_PER_TRIM == 0:
+            unused = [0] * (self._rows - len(plan.beams))
+            self._past.trim(positions + unused)
+            self._memory.trim(lengths + unused)
+        outputs = self._step([beam.tokens[-1] for beam in plan.beams], positions, lengths)
         self._choose(finite(outputs)["best"].tolist(), len(plan.beams))
         return [(search, search.results) for search in self._scheduler.retire()]
 

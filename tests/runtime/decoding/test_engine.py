@@ -43,6 +43,19 @@ def test_continuous_batching_equals_one_at_a_time(precision, batched, bundles):
     assert run(batched, one_at_a_time=False) == expected
 
 
+def test_trimming_the_cache_changes_no_translation(bundles, monkeypatch):
+    def run():
+        engine, generation = make_engine(bundles, "int8")
+        sources = [[3 + n * 7 % 120 for n in range(length)] for length in (250, 140, 129, 9)]
+        searches = [Search(source, 2, 200, generation) for source in sources]
+        return decode(engine, searches, one_at_a_time=False)
+
+    expected = run()
+    monkeypatch.setattr("regard.runtime.decoding.engine.STEPS_PER_TRIM", 1)
+    monkeypatch.setattr("regard.runtime.decoding.cache.KEPT_TOKENS", 0)
+    assert run() == expected
+
+
 def test_dropping_a_search_frees_its_rows_and_changes_no_other(bundles):
     engine, generation = make_engine(bundles, "int8")
     room = engine.room
