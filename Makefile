@@ -7,7 +7,7 @@ INSTALL := -m pip install --quiet --constraint constraints.txt
 GPU_EXTRA := $(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
 
 .PHONY: serve test test-libraries test-large test-deploy lint \
-	bench bench-area bench-attention stress fidelity gpu-check
+	bench bench-area bench-attention bench-front-end stress fidelity gpu-check
 
 serve: .venv/.installed
 	$(BIN)/regard serve $(ARGS)
@@ -38,6 +38,9 @@ bench-area: .venv/.installed-dev
 
 bench-attention: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.attention --data $(DATA) $(ARGS)
+
+bench-front-end: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.front_end
 
 stress: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.stress --data $(DATA) $(ARGS)

@@ -42,6 +42,9 @@ class Errand:
 
 Own = TypeVar("Own", bound=Engine)
 
+# Waking other cores costs more than they would save on a step as short as this.
+BRIEF_STEP_S = 0.001
+
 # Shared by all models, since they share the cores.
 _busy: set[threading.Thread] = set()
 
@@ -64,7 +67,7 @@ class Lane(threading.Thread, Generic[Own]):
         self._make_engine, self._check = make_engine, check
         self._running: dict[Hashable, Job] = {}
         self._suspects: deque[Job] = deque()
-        self._on_trial = False
+        self._on_trial = self._brief = False
         self._step_began_at: float | None = None
 
     @property
@@ -87,6 +90,7 @@ class Lane(threading.Thread, Generic[Own]):
                 self._step(engine, jobs)
             except Exception as error:
                 self._recover(engine, error)
+            self._brief = self.stepping_s < BRIEF_STEP_S
             self._step_began_at = None
             del jobs  # or an idle lane would keep their inputs
             if not self._running:
@@ -111,7 +115,7 @@ class Lane(threading.Thread, Generic[Own]):
         if size := len(running) - len(errands):
             self.batch_sizes[size] += 1
             joining = [job.item for job in jobs if not isinstance(job.item, Errand)]
-            alone = len(_busy) + self._queue.has_work() < self._cores
+            alone = len(_busy) + self._queue.has_work() < self._cores and not self._brief
             for item, result in engine.advance(joining, alone):
                 running.pop(item).finish(result)
         for errand in errands:

@@ -15,12 +15,11 @@ from regard.settings import ModelSettings
 
 Result = TypeVar("Result")
 
-# So that a few long documents, being read, leave a thread for a short one.
-SPARE_HELPERS = 4
-
 
 class Model:
     """A loaded, checked and warm bundle. Any thread or event loop may call it."""
+
+    spare_helpers = 0
 
     def __init__(
         self, name: str, bundle: Bundle, settings: ModelSettings, backend: Backend
@@ -29,7 +28,9 @@ class Model:
         self.backend = backend
         self.device, self.precision = backend.facts.device, backend.facts.precision
         self._settings = settings
-        self._helpers = ThreadPoolExecutor(self.device.threads + SPARE_HELPERS, f"{name}-prepare")
+        self._helpers = ThreadPoolExecutor(
+            self.device.threads + self.spare_helpers, f"{name}-prepare"
+        )
 
     def close(self) -> None:
         """Finish the accepted work and stop the model's threads."""

@@ -25,6 +25,9 @@ MAX_EXPLAINED_CHARACTERS = 100_000
 class Translator(Model):
     """Each call takes a `target`, a `source`, and the other fields of `Options` as keywords."""
 
+    # So that a few long documents, being read, leave a thread for a short one.
+    spare_helpers = 4
+
     def __init__(
         self, name: str, bundle: Bundle, settings: ModelSettings, backend: Backend
     ) -> None:

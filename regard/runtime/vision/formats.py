@@ -4,7 +4,7 @@ import contextlib
 import io
 
 import pi_heif
-from PIL import Image, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
+from PIL import Image, ImageFile, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 
 from regard.errors import LimitError
 from regard.settings import ModelSettings
@@ -41,11 +41,12 @@ def open_picture(data: bytes, limits: ModelSettings) -> tuple[Image.Image, bool]
     with contextlib.suppress(Image.DecompressionBombError):
         if data.startswith(JPEG_SIGNATURE):
             # `Image.open` has a lower limit, which is the whole process's and not ours to lift.
-            image: Image.Image = JpegImagePlugin.JpegImageFile(file)
+            image: ImageFile.ImageFile = JpegImagePlugin.JpegImageFile(file)
             # The first scan's header ends here. It lists every channel only if no scan follows.
             channels = len(image.getbands())
             header = JPEG_SCAN + bytes([0, 6 + 2 * channels])
             one_scan = data.endswith(header, 0, file.tell() - 4 - 2 * channels)
+            image.decodermaxblock = len(data)  # each block would take the interpreter again
             streams = one_scan and not image.info.get("progressive")
             limit = limits.max_jpeg_megapixels if streams else limit
         elif data.startswith(b"WEBP", 8):

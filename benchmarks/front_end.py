@@ -1,0 +1,52 @@
+"""The ceiling of HTTP handling and picture decoding, with a model that costs next to nothing."""
+
+import io
+import os
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from benchmarks import flood, load
+from benchmarks.gpu.serving import photos
+from benchmarks.random_models import save_random_model
+from regard.export import export_bundle
+
+CLIENTS, ROUNDS, ROUND_S = 32, 3, 4
+NEAR_FREE = {"num_hidden_layers": 1, "hidden_size": 8, "num_attention_heads": 1}
+NEAR_FREE |= {"intermediate_size": 8, "num_labels": 10}
+
+
+def near_free_bundle(folder, side):
+    name = f"side-{side}"
+    save_random_model(folder / name, "vit", image_size=side, patch_size=side // 2, **NEAR_FREE)
+    return export_bundle(folder / name, folder / "bundles" / name, precisions=[]).folder
+
+
+def rate(bundle, files, cores, workers=1):
+    """The server gets the first cores, and the client shares one only where there is no other."""
+    command = ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))]
+    command += [sys.executable, "-m", "regard", "serve", bundle, "--device", "cpu"]
+    requests = [flood.raw("/classify", file) for file in files]
+    with load.serving([*command, "--workers", workers, "--drain-delay-s", 0]) as server:
+        runs = [flood.flood(server.url, requests, CLIENTS, ROUND_S) for _ in range(ROUNDS)]
+    return statistics.median(run.rate for run in runs)
+
+
+def main():
+    files = list(photos(np.random.default_rng(0)))
+    Image.open(io.BytesIO(files[0])).resize((16, 16)).save(thumbnail := io.BytesIO(), "PNG")
+    with tempfile.TemporaryDirectory() as folder:
+        small, usual = (near_free_bundle(Path(folder), side) for side in (16, 224))
+        print(f"16x16 PNGs, one core: {rate(small, [thumbnail.getvalue()], 1):,.0f}/s")
+        print(f"500x375 JPEGs, one core: {(alone := rate(usual, files, 1)):,.0f}/s")
+        for workers in (1, 2):
+            both = rate(usual, files, 2, workers)
+            print(f"  two cores, --workers {workers}: {both:,.0f}/s, {both / alone:.2f}x")
+
+
+if __name__ == "__main__":
+    main()
