@@ -162,6 +162,7 @@ def main():
     data.add_data_option(parser)
     parser.add_argument("models", nargs="*", default=list(DEFAULTS))
     parser.add_argument("--coarser", action="store_true")
+    parser.add_argument("--fp16", action="store_true", help="check that precision alone")
     options = parser.parse_args()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -169,6 +170,10 @@ def main():
     verdicts = []
     for name in options.models:
         task = (Texts if name == "t5" else Pictures)(name, options.data)
+        if options.fp16:
+            holds, figures = task.reduced(name, "fp16")
+            verdicts.append(report(holds, f"{name} fp16: {figures}"))
+            continue
         rows = {"fp32": task.exact(name), "default precision": task.reduced(name, "auto")}
         for target in data.NEWS if name == "t5" else ():
             rows[f"as text, to {target}"] = task.handled_and_bare(name, options.data, target)

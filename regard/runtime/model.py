@@ -3,13 +3,14 @@
 import asyncio
 import functools
 import threading
+import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self, TypeVar
 
 from regard.manifest import Bundle
 from regard.runtime.backend import Backend
-from regard.runtime.tickets import current_ticket, timed
+from regard.runtime.tickets import current_ticket
 from regard.runtime.work_queue import Done, Order
 from regard.settings import ModelSettings
 
@@ -43,9 +44,10 @@ class Model:
         self.close()
 
     async def _off_loop(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        with timed("prepare"):
-            loop = asyncio.get_running_loop()
-            return await loop.run_in_executor(self._helpers, function, *arguments)
+        loop, started = asyncio.get_running_loop(), time.monotonic()
+        result = await loop.run_in_executor(self._helpers, function, *arguments)
+        current_ticket().stages_s["prepare"] += time.monotonic() - started
+        return result
 
     async def _run(self, items: Sequence[Any], rows_each: int = 1) -> list[Any]:
         return await self._order(self.backend.run, "model", items, rows_each)

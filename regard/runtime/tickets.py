@@ -1,11 +1,8 @@
 """What the runtime knows of the request that it works for, where a server has issued a ticket."""
 
-import contextlib
 import itertools
 import os
-import time
 from collections import defaultdict
-from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
@@ -40,10 +37,3 @@ issued_ticket: ContextVar[Ticket] = ContextVar("ticket")
 
 def current_ticket() -> Ticket:
     return issued_ticket.get(None) or Ticket()
-
-
-@contextlib.contextmanager
-def timed(stage: str) -> Iterator[None]:
-    started = time.monotonic()
-    yield
-    current_ticket().stages_s[stage] += time.monotonic() - started

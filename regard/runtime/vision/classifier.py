@@ -1,7 +1,6 @@
 """The classifier that HTTP, the command line and Python all call."""
 
 import asyncio
-import contextlib
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,15 +15,12 @@ from regard.errors import InputError, ModelError
 from regard.manifest import Classification
 from regard.runtime.lane import Errand
 from regard.runtime.model import Model, Result, wait_for
-from regard.runtime.tickets import timed
 from regard.runtime.vision.engine import PictureEngine
 from regard.runtime.vision.maps import Method, Question, draw, scale_to_unit
 from regard.runtime.vision.overlay import MAX_SIDE, draw_overlay
 from regard.runtime.vision.pictures import LargePictureError, Picture, prepare
 
 FILES_AT_ONCE = 64
-# A thumbnail costs the event loop less than handing it to a thread would.
-INLINE_BYTES, INLINE_PIXELS = 4096, 64 * 64
 # Up to this size a picture decodes in a few tens of milliseconds, whatever its format.
 SMALL_PIXELS = 1_000_000
 
@@ -157,14 +153,7 @@ class Classifier(Model):
         return await self._decoding(partial(draw_overlay, picture, *arguments))
 
     async def _prepare(self, picture: bytes) -> Picture:
-        preprocessing = self.spec.preprocessing
-        job = partial(prepare, picture, preprocessing, self._settings)
-        if (
-            len(picture) <= INLINE_BYTES
-            and preprocessing.width * preprocessing.height <= INLINE_PIXELS
-        ):
-            with contextlib.suppress(LargePictureError), timed("prepare"):
-                return job(most_pixels=INLINE_PIXELS)
+        job = partial(prepare, picture, self.spec.preprocessing, self._settings)
         return await self._decoding(job)
 
     async def _decoding(self, job: Callable[..., Result]) -> Result:
