@@ -1,5 +1,7 @@
 """The exceptions that reach a user. Each message is one sentence that names the cause."""
 
+import traceback
+
 from pydantic import ValidationError
 
 
@@ -65,6 +67,13 @@ def describe_invalid(error: ValidationError) -> str:
     first = error.errors()[0]
     message = first["msg"].removeprefix("Value error, ")
     return f"{first['loc'][0]}: {message}" if first["loc"] else message
+
+
+def release_frames(error: BaseException | None) -> None:
+    """Free the bodies and pixels that a handled error's frames hold, often in a cycle."""
+    while error:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
 
 
 def first_line(error: BaseException) -> str:

@@ -5,12 +5,13 @@ import base64
 import io
 import re
 import time
+from codecs import BOM_UTF8
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import unquote_to_bytes
 
 from fastapi import Request
 from pydantic_core import from_json
@@ -29,11 +30,13 @@ from regard.text_files import decode_text
 # Parsing more than this would hold up the event loop.
 INLINE_BYTES = 64 * 1024
 MAX_TEXTS = 100_000
+MAX_GLOSSARY_BYTES = 5 * 2**20
 MAX_VALUES = 2_000_000
 MULTIPART = b"multipart/form-data"
 
 # Parsing makes copies of a body, and holds the interpreter: more threads would only cost memory.
 _PARSERS = ThreadPoolExecutor(2, "parse")
+_SLICES = re.compile(rb".{1,65536}[^%]*", re.DOTALL)
 _JSON_OBJECT = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?=\{)")
 
 
@@ -86,8 +89,12 @@ async def read_tensors(
 def check_texts(request: Request, texts: Sequence[str]) -> None:
     if len(texts) > MAX_TEXTS:
         raise LimitError(f"The request is past the limit of {MAX_TEXTS} texts.")
-    if sum(map(len, texts)) > (limit := context_of(request).settings.max_characters):
-        raise LimitError(f"The text is past the limit of {limit} characters.")
+    if sum(map(len, texts)) > (limits := context_of(request).settings).max_characters:
+        raise _too_much_text(limits)
+
+
+def _too_much_text(limits: ServerSettings) -> LimitError:
+    return LimitError(f"The text is past the limit of {limits.max_characters} characters.")
 
 
 async def _read(request: Request, kind: type[Model] | None, parse: Callable[[_Raw], Body]) -> Body:
@@ -104,6 +111,9 @@ async def _read(request: Request, kind: type[Model] | None, parse: Callable[[_Ra
     else:
         body = await _parsing(partial(parse, raw), len(data))
     fields |= body.fields
+    if isinstance(glossary := fields.get("glossary"), str):  # as a form holds it
+        parse_glossary = partial(_parse_json, glossary.encode(), "glossary")
+        fields["glossary"] = await _parsing(parse_glossary, len(glossary))
     check_key(request, fields.get("api_key"))
     return Body(fields, body.uploads)
 
@@ -142,6 +152,9 @@ def _parse_pictures(raw: _Raw) -> Body:
 
 
 def _parse_texts(raw: _Raw) -> Body:
+    # Escaped, a character has up to twelve bytes. The rest is room for a glossary.
+    if len(raw.data) > 12 * raw.limits.max_characters + MAX_GLOSSARY_BYTES:
+        raise _too_much_text(raw.limits)
     if raw.media_type == MULTIPART:
         return _parse_multipart(raw)
     if raw.data and raw.media_type == b"text/plain":
@@ -152,9 +165,9 @@ def _parse_texts(raw: _Raw) -> Body:
     return Body(_parse_form(raw.data))
 
 
-def _parse_json(data: bytes) -> dict[str, Any]:
+def _parse_json(data: bytes, what: str = "body") -> dict[str, Any]:
     if not (start := _JSON_OBJECT.match(data)):
-        raise InputError("The body must be a JSON object.")
+        raise InputError(f"The {what} must be a JSON object.")
     # Each value becomes an object of many times its size. A text has fewer commas than this.
     if (
         len(data) > 2 * MAX_VALUES
@@ -164,21 +177,25 @@ def _parse_json(data: bytes) -> dict[str, Any]:
     try:
         return dict(from_json(data[start.end() :], cache_strings="keys"))
     except ValueError as error:
-        raise InputError(f"The body is not valid JSON: {error}.") from error
+        raise InputError(f"The {what} is not valid JSON: {error}.") from error
 
 
 def _parse_form(data: bytes) -> dict[str, Any]:
     if data.count(b"&") >= MAX_TEXTS:
         raise LimitError(f"The form is past the limit of {MAX_TEXTS} fields.")
-    try:
-        return _collect(parse_qsl(decode_text(data), keep_blank_values=True, errors="strict"))
-    except UnicodeDecodeError:
-        raise InputError("A field's percent-encoding is not UTF-8.") from None
+    pairs = (each.partition(b"=") for each in data.removeprefix(BOM_UTF8).split(b"&") if each)
+    return _collect([(_unquote(name), _unquote(value)) for name, _, value in pairs])
+
+
+def _unquote(field: bytes) -> str:
+    """In slices, since Python 3.11 takes 250 bytes of memory for each escape that it is given."""
+    return decode_text(b"".join(map(unquote_to_bytes, _SLICES.findall(field.replace(b"+", b" ")))))
 
 
 def _parse_multipart(raw: _Raw) -> Body:
     pairs: list[tuple[str, str]] = []
     uploads: list[Upload] = []
+    limits = raw.limits
 
     def on_field(part: Field) -> None:
         pairs.append((decode_text(part.field_name or b""), decode_text(part.value or b"")))
@@ -186,10 +203,11 @@ def _parse_multipart(raw: _Raw) -> Body:
             raise LimitError(f"The form is past the limit of {MAX_TEXTS} fields.")
 
     def on_file(part: File) -> None:
-        part.file_object.seek(0)
         name = (part.file_name or b"").decode(errors="replace")
+        part.file_object.seek(0)
         uploads.append(Upload(name, part.file_object.read()))
-        _check_picture_count(len(uploads), raw.limits)
+        part.file_object.truncate(0)
+        _check_picture_count(len(uploads), limits)
 
     if not raw.data.rstrip().endswith(b"--"):
         raise InputError("The multipart body is cut off.")
@@ -200,9 +218,12 @@ def _parse_multipart(raw: _Raw) -> Body:
         )
         parser.write(raw.data)
         parser.finalize()
+        return Body(_collect(pairs), uploads.copy())
     except FormParserError as error:
         raise InputError("The multipart body is malformed.") from error
-    return Body(_collect(pairs), uploads)
+    finally:  # the parser is a cycle, and would keep them until the next collection
+        pairs.clear()
+        uploads.clear()
 
 
 def _collect(pairs: list[tuple[str, str]]) -> dict[str, Any]:
@@ -217,7 +238,7 @@ def from_base64(text: object) -> bytes | InputError:
     if isinstance(text, str):
         encoded = text.partition(",")[2] if text.startswith("data:") else text
         try:
-            return base64.b64decode("".join(encoded.split()), validate=True)
+            return base64.b64decode(encoded.encode().translate(None, b" \t\r\n"), validate=True)
         except ValueError:
             pass
     return InputError("inputs must hold pictures as base64 or data: URIs; URLs are never fetched.")

@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from regard.errors import NotReadyError
+from regard.errors import NotReadyError, release_frames
 from regard.runtime.tickets import issued_ticket
 from regard.service.connection import CUT_OFF
 from regard.service.context import VISIT, Context, PlainRoute
@@ -48,8 +48,11 @@ class Gate:
             else:
                 await self._app(scope, receive, send_stamped)
         except Exception as error:
-            await answer_error(error, visit)(scope, receive, send_stamped)
-        except asyncio.CancelledError:
+            response = answer_error(error, visit)
+            release_frames(error)
+            await response(scope, receive, send_stamped)
+        except asyncio.CancelledError as cancelled:
+            release_frames(cancelled)
             if not visit.status and CUT_OFF not in scope:
                 stopped = NotReadyError("The server shut down before it had the answer.")
                 await answer_error(stopped, visit)(scope, receive, send_stamped)

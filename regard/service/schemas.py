@@ -1,8 +1,8 @@
 """The shapes of requests and answers, and their place in the OpenAPI document."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AliasChoices, AliasPath, BaseModel, Field, Json, model_validator
+from pydantic import AliasChoices, AliasPath, BaseModel, Field, model_validator
 
 from regard.errors import InputError
 from regard.manifest import Check, Direction, Precision, Preprocessing, Task
@@ -14,6 +14,9 @@ from regard.runtime.translation.job import Options
 from regard.runtime.vision.classifier import Prediction
 from regard.runtime.vision.maps import Method
 from regard.runtime.vision.overlay import MAX_SIDE
+
+# An error for each of a million wrong entries would take gigabytes.
+Texts = Annotated[list[str], Field(fail_fast=True)]
 
 
 def _or_parameter(name: str, parameter: str) -> AliasChoices:
@@ -37,14 +40,14 @@ class MapFields(BaseModel):
 
 
 class TextFields(BaseModel):
-    q: str | list[str] = Field(validation_alias=AliasChoices("q", "inputs"))
+    q: str | Texts = Field(validation_alias=AliasChoices("q", "inputs"))
     source: str = Field(AUTO, validation_alias=_or_parameter("source", "src_lang"))
     target: str = Field(validation_alias=_or_parameter("target", "tgt_lang"))
     format: Format = "text"
     beam_size: int | None = None
     model: str | None = None
     alternatives: int = 0
-    glossary: dict[str, str] | Json[dict[str, str]] | None = None
+    glossary: Annotated[dict[str, str], Field(fail_fast=True)] | None = None
     stream: bool = False
 
     @model_validator(mode="before")

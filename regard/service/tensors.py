@@ -5,13 +5,14 @@ import struct
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import Response
 from pydantic import BaseModel, Field, NonNegativeInt
 from pydantic_core import to_json
 
 from regard.errors import InputError, LimitError
+from regard.service.schemas import Texts
 
 JSON_LENGTH_HEADER = "Inference-Header-Content-Length"
 
@@ -28,7 +29,9 @@ class Input(BaseModel):
     name: str
     shape: list[NonNegativeInt] = Field(max_length=4)
     datatype: Literal["BYTES"]
-    data: list[str] | list[list[str]] = Field([], description="Pictures are in base64")
+    data: Texts | Annotated[list[Texts], Field(fail_fast=True)] = Field(
+        [], description="Pictures are in base64"
+    )
     parameters: InputParameters = InputParameters()
 
 

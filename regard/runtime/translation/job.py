@@ -107,6 +107,7 @@ class _Assembly:
         )
 
     def whole(self) -> Translated:
+        self.close()
         parts = self.parts
         versions = (
             "".join(
@@ -132,6 +133,7 @@ class Job:
         self.width = options.beam_size or spec.generation.beam_size
         self.exhausted = False
         """Whether `take` has handed out the last prompt."""
+        self._complete = False
         self._pairs = {
             pair.source: pair
             for pair in require_pairs(spec.directions, options.source, options.target)
@@ -147,12 +149,13 @@ class Job:
     def accept(self, sentences: Sequence[Finished], last: bool) -> None:
         for sentence in sentences:
             self._assemblies[sentence.draft.prompt.sentence.document].add(sentence)
-        for assembly in self._assemblies.values() if last else ():
-            assembly.close()
+        self._complete = last
 
     def drain(self) -> list[Translated]:
         """The sentences accepted since the last call."""
         [assembly] = self._assemblies.values()
+        if self._complete:
+            assembly.close()
         parts, assembly.parts = assembly.parts, []
         return parts
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import math
 
 import pi_heif
 from PIL import Image, ImageFile, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
@@ -16,9 +17,22 @@ Image.core.set_block_size(64 * 2**20)  # type: ignore[attr-defined]
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
 # Memory goes by the row and the column too, so a thin picture would cost far more than its area.
 MAX_SIDE_PIXELS = 65_535
+MAX_READS = 500_000
 JPEG_SIGNATURE, JPEG_SCAN = b"\xff\xd8\xff", b"\xff\xda"
 # Pillow scales a PNG's samples to 8 bits, but not the value that marks transparency.
 TRANSPARENCY_SCALES = {"L;2": 85, "L;4": 17, "RGB;16B": 1 / 256}
+
+
+class _RationedFile(io.BytesIO):
+    """Pillow reads a file's markers and chunks in Python, and keeps them, however many."""
+
+    reads_left: float = MAX_READS
+
+    def read(self, size: int | None = -1) -> bytes:
+        self.reads_left -= 1
+        if self.reads_left < 0:
+            raise LimitError(f"The picture's file is past the limit of {MAX_READS} pieces.")
+        return super().read(size)
 
 
 class _FirstWebPFrame(WebPImagePlugin.WebPImageFile):
@@ -36,7 +50,7 @@ def open_picture(data: bytes, limits: ModelSettings) -> tuple[Image.Image, bool]
 
     Also says whether it streams: decodes scaled down without holding all its coefficients.
     """
-    file, streams = io.BytesIO(data), False
+    file, streams = _RationedFile(data), False
     limit = limits.max_megapixels
     with contextlib.suppress(Image.DecompressionBombError):
         if data.startswith(JPEG_SIGNATURE):
@@ -53,6 +67,8 @@ def open_picture(data: bytes, limits: ModelSettings) -> tuple[Image.Image, bool]
             image = _FirstWebPFrame(file)
         else:
             image = Image.open(file, formats=FORMATS)
+        if image.format == "BMP":  # compressed, it is read a run of pixels at a time
+            file.reads_left = math.inf
         if max(image.size) > MAX_SIDE_PIXELS:
             raise LimitError(f"The picture is past the limit of {MAX_SIDE_PIXELS} pixels a side.")
         if image.width * image.height <= limit * 1_000_000:

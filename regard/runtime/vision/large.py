@@ -5,10 +5,9 @@ Small pictures never wait behind them, and their memory does not grow with their
 
 import functools
 import threading
-import traceback
 from dataclasses import replace
 
-from regard.errors import QueueFullError
+from regard.errors import QueueFullError, release_frames
 from regard.runtime.work_queue import Done, Job, Order, WorkQueue
 
 # A picture that has more than this decodes alone.
@@ -56,8 +55,7 @@ class _Decoders:
             if job.wanted:
                 job.finish(decode())
         except Exception as error:
-            for each in filter(None, (error, error.__cause__)):  # their frames hold the pixels
-                traceback.clear_frames(each.__traceback__)
+            release_frames(error)
             job.request.fail(error)
         finally:
             with self._changed:

@@ -132,7 +132,9 @@ def decode(
         shown = (side * longest_side // max(image.size) or 1 for side in image.size)
         image.draft(None, (next(shown), next(shown)) if longest_side else (least, least))
         # A JPEG that streams costs little for the pixels that it skips, and less for the others.
-        pixels = max(image.width * image.height, width * height // (16 if streams else 1))
+        pixels = max(
+            image.width * image.height, width * height // (16 if streams else 1), len(data) // 4
+        )
         if pixels > most_pixels * (4 if streams else 1):
             raise LargePictureError(pixels)
         if isinstance(image, PngImagePlugin.PngImageFile):

@@ -67,6 +67,11 @@ def test_a_jpeg_in_several_scans_has_the_lower_limit(photo):
         prepared(data[:start] + first_channel_only + data[start + 14 :], max_megapixels=1)
 
 
+def test_a_file_of_endless_markers_is_refused():
+    with pytest.raises(LimitError, match="500000 pieces"):
+        prepared(b"\xff\xd8" + b"\xff\xfe\0\x02" * 200_000)
+
+
 def test_a_side_has_a_limit_too():
     with pytest.raises(LimitError, match="65535 pixels a side"):
         prepared(saved(Image.new("1", (1, 70_000))))
