@@ -25,7 +25,7 @@ class Subject:
 
     def engine(self, precision):
         """On a GPU this fails if any node of any graph would run on the CPU."""
-        runner = Runner(Sessions(self.bundle.folder, precision, self.device))
+        runner = Runner(Sessions(self.bundle.folder, precision, self.device, strict=True))
         engine = make_engine(runner, self.bundle.manifest.spec)
         engine.warm_up()
         return engine

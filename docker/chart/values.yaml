@@ -34,7 +34,7 @@ strategy:
   rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
 
 startupTimeoutSeconds: 300
-# The pod's grace period is the sum of these, and ten seconds.
+# The pod's grace period is the sum of these, and ten seconds that cover --drain-delay-s.
 shutdown:
   # Before SIGTERM, while the cluster stops sending to the pod.
   preStopSeconds: 10

@@ -111,6 +111,8 @@ class Lane(threading.Thread, Generic[Own]):
     def _step(self, engine: Own, jobs: list[Job]) -> None:
         running = self._running
         running |= {job.item: job for job in jobs}
+        if self.broken:
+            raise ModelError("Its answers can no longer be trusted.")
         errands = [job.item for job in jobs if isinstance(job.item, Errand)]
         if size := len(running) - len(errands):
             self.batch_sizes[size] += 1
@@ -127,8 +129,9 @@ class Lane(threading.Thread, Generic[Own]):
         jobs = list(self._running.values())
         self._running.clear()
         try:
-            engine.clear()
-            self._check(engine)
+            if not self.broken:
+                engine.clear()
+                self._check(engine)
         except Exception as fault:
             logger.error("%s no longer gives right answers: %s", self.name, first_line(fault))
             self.broken = True

@@ -20,8 +20,11 @@ onnxruntime.set_default_logger_severity(_FATAL_ONLY)
 class Sessions:
     """One model's sessions at one precision. Each opens on first use and serves every lane."""
 
-    def __init__(self, bundle_folder: Path, precision: Precision, device: Device) -> None:
-        self.device = device
+    def __init__(
+        self, bundle_folder: Path, precision: Precision, device: Device, strict: bool = False
+    ) -> None:
+        """`strict` makes it an error, and not just slow, if a GPU leaves a node to the CPU."""
+        self.device, self._strict = device, strict
         self.float_type = np.dtype(np.float16 if precision == "fp16" else np.float32)
         self._folder = bundle_folder / precision
         self._opened: dict[tuple[str, int], Any] = {}
@@ -52,12 +55,11 @@ class Sessions:
                 disabled_optimizers=["SkipLayerNormFusion"],
                 enable_fallback=False,
             )
-        if self.device.captures:  # a node on the CPU is then an error, and not just slow
+        if self._strict:
             options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
         cuda = {
             "enable_cuda_graph": int(captured and self.device.captures),
             "use_tf32": 0,
-            "arena_extend_strategy": "kSameAsRequested",
         }
         providers = [(CUDA_PROVIDER, cuda)]
         session = onnxruntime.InferenceSession(path, options, providers, enable_fallback=False)

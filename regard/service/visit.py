@@ -42,7 +42,7 @@ class Visit:
         stages = *self.ticket.stages_s.items(), ("total", time.monotonic() - self.started_at)
         timing = ", ".join([f"{stage};dur={1000 * seconds:.2f}" for stage, seconds in stages])
         headers = [(ID_HEADER, self.id.encode()), (b"server-timing", timing.encode())]
-        if self.model:
+        if self.model and self.places:
             named = f"{quote(self.model.name)}@{self.model.version}"
             headers.append((b"regard-model", named.encode()))
         return headers

@@ -71,6 +71,8 @@ async def test_an_engine_that_fails_its_check_after_a_fault_is_broken(parts):
     engine.sound = False
     assert all(isinstance(each, ModelError) for each in await run_together(queue, lane, 2, 0))
     assert lane.broken
+    with pytest.raises(ModelError, match="no longer be trusted"):
+        await queue.run(Order([1]))
 
 
 async def test_abandoned_work_leaves_the_engine(parts):

@@ -2,7 +2,7 @@
 {{- $gpus := index (.Values.resources.limits | default dict) "nvidia.com/gpu" }}
 {{- if and (eq .Values.device "cpu") $gpus }}{{ fail "device is cpu, but resources ask for a GPU; use values-cpu.yaml" }}{{ end }}
 {{- $shutdown := .Values.shutdown }}
-{{- $options := dict "device" .Values.device "drain-delay-s" 0 "drain-timeout-s" $shutdown.drainSeconds }}
+{{- $options := dict "device" .Values.device "drain-delay-s" 3 "drain-timeout-s" $shutdown.drainSeconds }}
 {{- $options = merge $options (omit .Values.options "device" "drain-delay-s" "drain-timeout-s") }}
 apiVersion: apps/v1
 kind: Deployment

@@ -40,7 +40,8 @@ def _step(model: EncoderDecoder, generation: Generation, inputs: Tensors) -> Ten
         inputs["tokens"], inputs["positions"], inputs["lengths"], past, memory
     )
     outputs = {"best": _without_banned(logits, model, generation).argmax(1), "logits": logits}
-    outputs["mean"] = logits.mean(1)  # finite only if all of a row's logits are
+    # A value that is not finite, anywhere in a row's way, reaches all of that row's logits.
+    outputs["first_logit"] = logits.narrow(1, 0, 1)
     for n, cache in enumerate(past):
         outputs |= {f"new_past_keys_{n}": cache.keys, f"new_past_values_{n}": cache.values}
     return outputs
