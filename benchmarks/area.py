@@ -12,7 +12,7 @@ import regard
 from benchmarks.random_models import REAL, save_random_model
 from regard.export import export_bundle
 from regard.export.probes import built_in_pictures
-from regard.runtime.device import find_device
+from regard.runtime.devices.device import find_device
 
 REPEATS = 7
 

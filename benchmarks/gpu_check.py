@@ -22,7 +22,7 @@ from benchmarks.random_models import REAL, TOY, save_random_model
 from regard.errors import RegardError
 from regard.export import export_bundle
 from regard.export.probes import built_in_pictures
-from regard.runtime.device import find_device
+from regard.runtime.devices.device import find_device
 from regard.runtime.loading import load_model
 from regard.settings import ModelSettings
 

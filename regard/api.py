@@ -6,7 +6,7 @@ from typing import Any
 from regard import catalog
 from regard.manifest import Bundle, Task
 from regard.runtime.backend import Backend
-from regard.runtime.device import find_device
+from regard.runtime.devices.device import find_device
 from regard.runtime.lanes import start_backend
 from regard.runtime.translation.translator import Translator
 from regard.runtime.vision.classifier import Classifier

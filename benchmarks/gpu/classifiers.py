@@ -10,7 +10,7 @@ import torch
 import transformers
 
 from benchmarks.gpu.subject import LIMITS
-from regard.runtime.device import BUCKETS, MAX_BATCH
+from regard.runtime.devices.device import BUCKETS, MAX_BATCH
 from regard.runtime.golden import distance
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from regard.manifest import Bundle
-from regard.runtime.device import Device
+from regard.runtime.devices.device import Device
+from regard.runtime.devices.runner import Runner
+from regard.runtime.devices.sessions import Sessions
 from regard.runtime.lanes import make_engine
-from regard.runtime.runner import Runner
-from regard.runtime.sessions import Sessions
 
 LIMITS = {"fp32": 1e-3, "fp16": 2e-2}
 WARM_UPS = 3

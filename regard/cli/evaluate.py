@@ -11,7 +11,7 @@ from regard import catalog
 from regard.cli.flags import EXISTING, flags_from, given
 from regard.cli.terminal import with_progress
 from regard.manifest import Classification
-from regard.runtime.device import find_device
+from regard.runtime.devices.device import find_device
 from regard.settings import ModelSettings
 
 

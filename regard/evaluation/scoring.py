@@ -12,7 +12,7 @@ from regard.catalog import Entry
 from regard.errors import InputError
 from regard.evaluation.datasets import labelled_pictures, parallel_text
 from regard.manifest import Classification, Precision, Translation
-from regard.runtime.device import Device
+from regard.runtime.devices.device import Device
 from regard.runtime.loading import load_model
 from regard.runtime.text.languages import AUTO, closest, require_pairs, target_codes
 from regard.runtime.translation.translator import Translator

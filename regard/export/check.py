@@ -7,12 +7,12 @@ import numpy as np
 
 from regard.export.recipe import Recipe
 from regard.manifest import Check, Classification, Precision
-from regard.runtime.cores import usable_cores
-from regard.runtime.device import Device
+from regard.runtime.devices.cores import usable_cores
+from regard.runtime.devices.device import Device
+from regard.runtime.devices.runner import Runner
+from regard.runtime.devices.sessions import Sessions
 from regard.runtime.golden import distance
 from regard.runtime.lanes import make_engine
-from regard.runtime.runner import Runner
-from regard.runtime.sessions import Sessions
 from regard.runtime.vision.classifier import probabilities
 
 FP32_LIMIT = 1e-3

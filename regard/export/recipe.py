@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from regard.export.graphs.lowering import Hints
 from regard.export.graphs.tracing import Trace
 from regard.manifest import Classification, Translation
-from regard.runtime.runner import Arrays
+from regard.runtime.devices.runner import Arrays
 
 Item = TypeVar("Item")
 

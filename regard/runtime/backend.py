@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from regard.manifest import Precision
-from regard.runtime.device import Device
-from regard.runtime.work_queue import Done, Order
+from regard.runtime.devices.device import Device
+from regard.runtime.scheduling.work_queue import Done, Order
 
 
 @dataclass(frozen=True)

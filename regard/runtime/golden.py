@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regard.manifest import GOLDEN_FILE, Bundle
-from regard.runtime.runner import Arrays
+from regard.runtime.devices.runner import Arrays
 
 # A replay has fewer inputs than the export's check, so its distance varies more.
 REPLAY_MARGIN = 2.0

@@ -16,14 +16,14 @@ from regard.errors import BundleError, DeviceError, RegardError, first_line
 from regard.manifest import Bundle, Classification, Precision, Translation
 from regard.runtime.backend import Backend, Facts, Status
 from regard.runtime.decoding.engine import SentenceEngine
-from regard.runtime.device import Device
+from regard.runtime.devices.device import Device
+from regard.runtime.devices.runner import Arrays, Runner
+from regard.runtime.devices.sessions import Sessions
 from regard.runtime.golden import REPLAY_MARGIN, distance, read_golden
-from regard.runtime.lane import Engine, Lane
-from regard.runtime.runner import Arrays, Runner
-from regard.runtime.sessions import Sessions
+from regard.runtime.scheduling.lane import Engine, Lane
+from regard.runtime.scheduling.work_queue import Done, Order, WorkQueue
 from regard.runtime.vision.engine import PictureEngine
 from regard.runtime.vision.large import decode_large
-from regard.runtime.work_queue import Done, Order, WorkQueue
 from regard.settings import ModelSettings
 
 logger = logging.getLogger(__name__)

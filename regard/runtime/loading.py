@@ -2,7 +2,7 @@
 
 from regard.manifest import Bundle, Task
 from regard.runtime.backend import Backend
-from regard.runtime.device import Device
+from regard.runtime.devices.device import Device
 from regard.runtime.lanes import start_backend
 from regard.runtime.model import Model
 from regard.runtime.translation.translator import Translator

@@ -10,8 +10,8 @@ from typing import Any, Self, TypeVar
 
 from regard.manifest import Bundle
 from regard.runtime.backend import Backend
-from regard.runtime.tickets import current_ticket
-from regard.runtime.work_queue import Done, Order
+from regard.runtime.scheduling.tickets import current_ticket
+from regard.runtime.scheduling.work_queue import Done, Order
 from regard.settings import ModelSettings
 
 Result = TypeVar("Result")

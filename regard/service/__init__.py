@@ -1,5 +1,5 @@
 """The HTTP service."""
 
-from regard.service.starting import run_server
+from regard.service.process.starting import run_server
 
 __all__ = ["run_server"]

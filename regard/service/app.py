@@ -8,8 +8,8 @@ from starlette.middleware.cors import CORSMiddleware
 
 from regard.service import failures
 from regard.service.context import Context
-from regard.service.gate import Gate
 from regard.service.routes import inference, operations, pictures, playground, texts
+from regard.service.traffic.gate import Gate
 
 
 def create_app(context: Context) -> FastAPI:

@@ -11,11 +11,11 @@ from fastapi.routing import APIRoute
 from pydantic_core import to_json
 
 from regard.runtime.model import Model
-from regard.service.admission import Admission
-from regard.service.metrics import Metrics
 from regard.service.registry import Registry
-from regard.service.tally import Tally
-from regard.service.visit import Visit
+from regard.service.traffic.admission import Admission
+from regard.service.traffic.metrics import Metrics
+from regard.service.traffic.tally import Tally
+from regard.service.traffic.visit import Visit
 from regard.settings import ServerSettings
 
 VISIT = "regard.visit"

@@ -9,10 +9,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from regard import errors
-from regard.service.connection import CLIENT_CLOSED
 from regard.service.context import answer, visit_of
-from regard.service.schemas import Failure
-from regard.service.visit import Visit
+from regard.service.process.connection import CLIENT_CLOSED
+from regard.service.traffic.visit import Visit
+from regard.service.wire.schemas import Failure
 
 logger = logging.getLogger(__name__)
 

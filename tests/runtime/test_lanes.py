@@ -5,9 +5,9 @@ import pytest
 from regard.errors import DeviceError
 from regard.manifest import Bundle
 from regard.runtime.decoding import engine
-from regard.runtime.device import Device
+from regard.runtime.devices.device import Device
+from regard.runtime.devices.runner import Runner
 from regard.runtime.lanes import start_backend
-from regard.runtime.runner import Runner
 from regard.settings import ModelSettings
 
 LIKE_A_GPU = Device("cpu", "test device", 2, batched=True, captures=True)

@@ -8,7 +8,7 @@ import pytest
 from regard import load_classifier
 from regard.errors import BundleError, DeviceError
 from regard.manifest import MANIFEST_FILE, checksum
-from regard.runtime import cuda
+from regard.runtime.devices import cuda
 
 
 @pytest.fixture

@@ -11,10 +11,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from regard import catalog
 from regard.runtime.decoding.engine import SentenceEngine
-from regard.runtime.device import find_device
+from regard.runtime.devices.device import find_device
 from regard.runtime.lanes import start_backend
 from regard.service.context import Context
-from regard.service.server import Plan, Server
+from regard.service.process.server import Plan, Server
 from regard.settings import ServerSettings
 
 

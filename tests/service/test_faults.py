@@ -9,7 +9,7 @@ import pytest
 from regard.export import export_bundle
 from regard.manifest import MANIFEST_FILE, checksum
 from regard.runtime.decoding.engine import SentenceEngine
-from regard.runtime.runner import Runner
+from regard.runtime.devices.runner import Runner
 from regard.runtime.translation.codec import Codec
 
 TEXT = {"q": "Rain.", "target": "de"}

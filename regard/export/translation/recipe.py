@@ -17,7 +17,7 @@ from regard.export.translation.source import Example, TranslatorSource
 from regard.export.translation.spellings import find_spellings
 from regard.manifest import SPELLINGS_FILE, TARGET_TOKENIZER_FILE, TOKENIZER_FILE, Translation
 from regard.runtime.decoding.engine import SHORTEST_PADDED_SOURCE
-from regard.runtime.runner import Arrays
+from regard.runtime.devices.runner import Arrays
 from regard.runtime.text.languages import LanguagePair, target_codes
 from regard.runtime.translation.tokenizer import Tokenizer
 

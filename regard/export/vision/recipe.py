@@ -28,7 +28,7 @@ from regard.export.vision.graphs import attention_layers, classifier_traces
 from regard.export.vision.preprocessing import choose_geometry, choose_labels, make_preprocessing
 from regard.export_options import ExportOptions, LayerOptions, PictureOptions, ViTOptions, require
 from regard.manifest import Classification, Preprocessing
-from regard.runtime.runner import Arrays
+from regard.runtime.devices.runner import Arrays
 from regard.runtime.vision.pictures import prepare
 from regard.settings import ModelSettings
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regard.manifest import Translation
-from regard.runtime.buffers import Buffer
 from regard.runtime.decoding.scheduler import Move
-from regard.runtime.runner import Runner, State
+from regard.runtime.devices.buffers import Buffer
+from regard.runtime.devices.runner import Runner, State
 
 # In one run, whose scratch memory grows with them.
 MOVED_TOKENS = 1024

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regard.manifest import Translation
-from regard.runtime.buffers import Buffer
 from regard.runtime.decoding.cache import KeyValueCache
 from regard.runtime.decoding.scheduler import Move, Scheduler
 from regard.runtime.decoding.search import MAX_BEAM_SIZE, Search
-from regard.runtime.device import BUCKETS
-from regard.runtime.runner import Arrays, Runner, State, finite
+from regard.runtime.devices.buffers import Buffer
+from regard.runtime.devices.device import BUCKETS
+from regard.runtime.devices.runner import Arrays, Runner, State, finite
 
 # A core's matrix products are near their best rate at this many rows; more only cost memory.
 CPU_ROWS = 16

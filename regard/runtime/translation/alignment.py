@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from regard.errors import InputError, check_index
 from regard.manifest import Translation
-from regard.runtime.runner import Arrays
+from regard.runtime.devices.runner import Arrays
 from regard.runtime.text.holds import GAP
 from regard.runtime.text.traced import Span, Traced
 from regard.runtime.translation.tokenizer import IN_WORD

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from regard.runtime.decoding.engine import SentenceEngine
 from regard.runtime.decoding.search import MAX_BEAM_SIZE
-from regard.runtime.lane import Errand
+from regard.runtime.scheduling.lane import Errand
 from regard.runtime.text.traced import Span
 from regard.runtime.translation.alignment import (
     Selection,

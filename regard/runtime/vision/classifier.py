@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from regard.errors import InputError, ModelError
 from regard.manifest import Classification
-from regard.runtime.lane import Errand
 from regard.runtime.model import Model, Result, wait_for
+from regard.runtime.scheduling.lane import Errand
 from regard.runtime.vision.engine import PictureEngine
 from regard.runtime.vision.maps import Method, Question, draw, scale_to_unit
 from regard.runtime.vision.overlay import MAX_SIDE, draw_overlay

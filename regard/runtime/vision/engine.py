@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regard.manifest import Classification
-from regard.runtime.runner import Arrays, Runner, finite
+from regard.runtime.devices.runner import Arrays, Runner, finite
 from regard.runtime.vision.pictures import Picture
 
 

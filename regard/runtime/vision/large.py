@@ -8,7 +8,7 @@ import threading
 from dataclasses import replace
 
 from regard.errors import QueueFullError, release_frames
-from regard.runtime.work_queue import Done, Job, Order, WorkQueue
+from regard.runtime.scheduling.work_queue import Done, Job, Order, WorkQueue
 
 # A picture that has more than this decodes alone.
 DECODING_PIXELS = 64_000_000

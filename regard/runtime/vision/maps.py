@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from regard.errors import InputError, ModelError, check_index
 from regard.manifest import AttentionLayer
-from regard.runtime.runner import Arrays
+from regard.runtime.devices.runner import Arrays
 
 Method = Literal["rollout", "class", "raw"]
 DEFAULT_METHODS: dict[str, Method] = {"vit": "rollout", "swin": "class"}

@@ -13,12 +13,13 @@ from regard.runtime.model import Model
 from regard.runtime.translation.answers import libre_answer
 from regard.runtime.translation.translator import Translator
 from regard.runtime.vision.classifier import Classifier
-from regard.service.bodies import MAX_TEXTS, check_texts, from_base64, read_tensors
 from regard.service.context import PlainRoute, admitted, answer, context_of, visit_of
-from regard.service.documenting import body_examples, path_parameters
 from regard.service.routes.operations import healthz, readyz
-from regard.service.schemas import PictureFields, TextFields
-from regard.service.tensors import Inference, Inferred, Tensor, TensorCard, answer_tensors
+from regard.service.wire.bodies import check_texts, read_tensors
+from regard.service.wire.documenting import body_examples, path_parameters
+from regard.service.wire.forms import MAX_TEXTS, from_base64
+from regard.service.wire.schemas import PictureFields, TextFields
+from regard.service.wire.tensors import Inference, Inferred, Tensor, TensorCard, answer_tensors
 from regard.text_files import decode_text
 
 router = APIRouter(prefix="/v2", tags=["inference protocol"], route_class=PlainRoute)

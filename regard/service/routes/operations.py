@@ -9,7 +9,7 @@ from regard.manifest import Classification, Translation
 from regard.runtime.model import Model
 from regard.service.context import READY, PlainRoute, answer, context_of
 from regard.service.registry import LOADING
-from regard.service.schemas import ModelCard
+from regard.service.wire.schemas import ModelCard
 
 router = APIRouter(tags=["operations"], route_class=PlainRoute)
 

@@ -6,10 +6,11 @@ from pydantic import TypeAdapter
 from regard.errors import InputError
 from regard.runtime.vision.classifier import AttentionMap, Classifier, Prediction
 from regard.runtime.vision.maps import Question
-from regard.service.bodies import Body, read_pictures
 from regard.service.context import PlainRoute, admitted, answer, context_of
-from regard.service.documenting import body_examples, query_parameters
-from regard.service.schemas import (
+from regard.service.wire.bodies import read_pictures
+from regard.service.wire.documenting import body_examples, query_parameters
+from regard.service.wire.forms import Body
+from regard.service.wire.schemas import (
     Classified,
     MapFields,
     PictureFields,

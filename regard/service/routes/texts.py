@@ -13,11 +13,12 @@ from regard.runtime.text.languages import is_auto
 from regard.runtime.translation.alignment import Selection
 from regard.runtime.translation.answers import attention_answer, libre_answer
 from regard.runtime.translation.translator import Translator
-from regard.service.bodies import check_texts, read_texts
 from regard.service.context import PlainRoute, admitted, answer, context_of, visit_of
-from regard.service.documenting import body_examples, query_parameters
-from regard.service.events import MEDIA_TYPE, answer_events
-from regard.service.schemas import (
+from regard.service.traffic.visit import Visit
+from regard.service.wire.bodies import check_texts, read_texts
+from regard.service.wire.documenting import body_examples, query_parameters
+from regard.service.wire.events import MEDIA_TYPE, answer_events
+from regard.service.wire.schemas import (
     Aligned,
     AttentionFields,
     DetectFields,
@@ -25,7 +26,6 @@ from regard.service.schemas import (
     TextFields,
     TranslateAnswer,
 )
-from regard.service.visit import Visit
 
 router = APIRouter(tags=["texts"], route_class=PlainRoute)
 

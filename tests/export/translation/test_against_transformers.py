@@ -14,8 +14,8 @@ from regard import load_translator
 from regard.errors import ExportError, InputError
 from regard.export import export_bundle
 from regard.runtime.decoding.engine import SentenceEngine
-from regard.runtime.runner import Runner
-from regard.runtime.sessions import Sessions
+from regard.runtime.devices.runner import Runner
+from regard.runtime.devices.sessions import Sessions
 
 SENTENCES = random_sentences(8, np.random.default_rng(0), 1, 6)
 SIZES = {"d_model": 32, "encoder_layers": 2, "decoder_layers": 2, "max_position_embeddings": 200}

@@ -4,9 +4,9 @@ import pytest
 from regard.manifest import Bundle
 from regard.runtime.decoding.engine import SentenceEngine
 from regard.runtime.decoding.search import Search
-from regard.runtime.device import Device
-from regard.runtime.runner import Runner
-from regard.runtime.sessions import Sessions
+from regard.runtime.devices.device import Device
+from regard.runtime.devices.runner import Runner
+from regard.runtime.devices.sessions import Sessions
 
 
 def make_engine(bundles, precision, batched=False):

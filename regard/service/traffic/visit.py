@@ -9,7 +9,7 @@ from urllib.parse import quote
 from starlette.types import Scope
 
 from regard.runtime.model import Model
-from regard.runtime.tickets import Ticket
+from regard.runtime.scheduling.tickets import Ticket
 
 ID_HEADER = b"x-request-id"
 

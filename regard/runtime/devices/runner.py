@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from onnxruntime import OrtValue, RunOptions
 
 from regard.errors import ModelError
-from regard.runtime.buffers import View
-from regard.runtime.sessions import Sessions
+from regard.runtime.devices.buffers import View
+from regard.runtime.devices.sessions import Sessions
 
 Arrays = Mapping[str, NDArray[Any]]
 State = Mapping[str, View]

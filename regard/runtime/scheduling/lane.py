@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeVar
 
 from regard.errors import ModelError, first_line
-from regard.runtime.work_queue import Job, WorkQueue
+from regard.runtime.scheduling.work_queue import Job, WorkQueue
 
 logger = logging.getLogger(__name__)
 

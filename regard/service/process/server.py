@@ -15,13 +15,13 @@ import uvicorn
 from regard.catalog import Entry
 from regard.runtime.backend import Backend
 from regard.runtime.loading import make_model
-from regard.service.admission import Admission
 from regard.service.app import create_app
-from regard.service.connection import Connection
 from regard.service.context import READY, Context
-from regard.service.metrics import Metrics
+from regard.service.process.connection import Connection
 from regard.service.registry import Registry
-from regard.service.tally import Tally
+from regard.service.traffic.admission import Admission
+from regard.service.traffic.metrics import Metrics
+from regard.service.traffic.tally import Tally
 from regard.settings import ServerSettings
 
 logger = logging.getLogger(__name__)

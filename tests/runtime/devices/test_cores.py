@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from regard.runtime.cores import usable_cores
+from regard.runtime.devices.cores import usable_cores
 
 
 @pytest.mark.parametrize(

@@ -16,10 +16,10 @@ from typing import Any
 
 from regard.errors import RegardError
 from regard.runtime.backend import Backend
-from regard.service.link import Link, LinkedBackend, answer_calls
-from regard.service.logs import configure_logs
-from regard.service.metrics import SHARED_FOLDER
-from regard.service.server import Plan, Server
+from regard.service.process.link import Link, LinkedBackend, answer_calls
+from regard.service.process.server import Plan, Server
+from regard.service.traffic.logs import configure_logs
+from regard.service.traffic.metrics import SHARED_FOLDER
 
 
 def serve_with_workers(plan: Plan, start_backends: Callable[[], list[Backend]]) -> None:

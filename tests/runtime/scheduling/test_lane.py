@@ -4,8 +4,8 @@ import threading
 import pytest
 
 from regard.errors import ModelError, NotReadyError
-from regard.runtime.lane import Errand, Lane
-from regard.runtime.work_queue import Order, WorkQueue
+from regard.runtime.scheduling.lane import Errand, Lane
+from regard.runtime.scheduling.work_queue import Order, WorkQueue
 
 pytestmark = pytest.mark.anyio
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, NonNegativeInt
 from pydantic_core import to_json
 
 from regard.errors import InputError, LimitError
-from regard.service.schemas import Texts
+from regard.service.wire.schemas import Texts
 
 JSON_LENGTH_HEADER = "Inference-Header-Content-Length"
 

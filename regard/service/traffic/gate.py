@@ -10,11 +10,11 @@ from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from regard.errors import NotReadyError, release_frames
-from regard.runtime.tickets import issued_ticket
-from regard.service.connection import CUT_OFF
+from regard.runtime.scheduling.tickets import issued_ticket
 from regard.service.context import VISIT, Context, PlainRoute
 from regard.service.failures import answer_error
-from regard.service.visit import Visit
+from regard.service.process.connection import CUT_OFF
+from regard.service.traffic.visit import Visit
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import time
 import pytest
 
 from regard.errors import WaitError
-from regard.runtime.work_queue import Order, WorkQueue
+from regard.runtime.scheduling.work_queue import Order, WorkQueue
 
 pytestmark = pytest.mark.anyio
 

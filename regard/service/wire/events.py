@@ -9,8 +9,8 @@ from fastapi.responses import StreamingResponse
 from pydantic_core import to_json
 
 from regard.service.failures import describe
-from regard.service.schemas import Failure
-from regard.service.visit import Visit
+from regard.service.traffic.visit import Visit
+from regard.service.wire.schemas import Failure
 
 MEDIA_TYPE = "text/event-stream"
 # The second tells nginx not to hold events back.

@@ -11,11 +11,11 @@ from functools import partial
 from regard import catalog
 from regard.errors import InputError
 from regard.runtime.backend import Backend
-from regard.runtime.device import Device, find_device
+from regard.runtime.devices.device import Device, find_device
 from regard.runtime.lanes import start_backend
-from regard.service.logs import configure_logs
-from regard.service.server import BACKLOG, Plan, Server
-from regard.service.workers import serve_with_workers
+from regard.service.process.server import BACKLOG, Plan, Server
+from regard.service.process.workers import serve_with_workers
+from regard.service.traffic.logs import configure_logs
 from regard.settings import ServerSettings
 
 logger = logging.getLogger(__name__)

@@ -9,8 +9,8 @@ import onnxruntime
 
 from regard.errors import DeviceError
 from regard.manifest import Precision
-from regard.runtime.cuda import ADVICE
-from regard.runtime.device import CUDA_PROVIDER, Device
+from regard.runtime.devices.cuda import ADVICE
+from regard.runtime.devices.device import CUDA_PROVIDER, Device
 
 # Failures arrive as exceptions; ONNX Runtime's own log would only repeat them, in colour.
 _FATAL_ONLY = 4

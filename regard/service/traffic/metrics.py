@@ -19,8 +19,8 @@ from prometheus_client.multiprocess import MultiProcessCollector
 
 from regard.runtime.backend import Status
 from regard.runtime.model import Model
-from regard.service.admission import Admission
-from regard.service.visit import Visit
+from regard.service.traffic.admission import Admission
+from regard.service.traffic.visit import Visit
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)

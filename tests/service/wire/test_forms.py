@@ -5,20 +5,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from regard.service.bodies import _parse_form
-from regard.service.schemas import TextFields
-from regard.service.tensors import Inference
+from regard.service.wire.forms import parse_form
+from regard.service.wire.schemas import TextFields
+from regard.service.wire.tensors import Inference
 
 
 @given(st.text("xy%+= &4", max_size=30))
 def test_a_form_is_read_as_the_standard_library_reads_it(form):
-    assert _parse_form(form.encode()) == dict(parse_qsl(form))
+    assert parse_form(form.encode()) == dict(parse_qsl(form))
 
 
 @pytest.mark.parametrize("shift", range(3))
 def test_no_escape_is_cut_in_a_long_field(shift):
     text = "a" * shift + "語 %" * 30_000
-    assert _parse_form(urlencode({"q": text}).encode()) == {"q": text}
+    assert parse_form(urlencode({"q": text}).encode()) == {"q": text}
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 from onnxruntime import OrtValue
 
-from regard.runtime import cuda
-from regard.runtime.device import Device
+from regard.runtime.devices import cuda
+from regard.runtime.devices.device import Device
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 
 from regard.errors import NotReadyError
 from regard.runtime.backend import Facts, Status
-from regard.runtime.work_queue import Done, Order
+from regard.runtime.scheduling.work_queue import Done, Order
 
 BUFFER_BYTES = 8 * 2**20
 LENGTH_BYTES = 8

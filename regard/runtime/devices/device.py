@@ -11,8 +11,8 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from regard.errors import DeviceError
-from regard.runtime import cuda
-from regard.runtime.cores import usable_cores
+from regard.runtime.devices import cuda
+from regard.runtime.devices.cores import usable_cores
 from regard.settings import DeviceChoice
 
 CUDA_PROVIDER = "CUDAExecutionProvider"

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from regard.errors import LimitError, QueueFullError
 from regard.runtime.model import Model
-from regard.runtime.work_queue import ITEMS_PER_TURN
-from regard.service.tally import Tally
-from regard.service.visit import Visit
+from regard.runtime.scheduling.work_queue import ITEMS_PER_TURN
+from regard.service.traffic.tally import Tally
+from regard.service.traffic.visit import Visit
 from regard.settings import ServerSettings
 
 # Unless --max-queue says otherwise, a queue holds what its model answers in this time.

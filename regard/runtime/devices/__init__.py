@@ -1,0 +1,1 @@
+"""Where graphs run: the device, its sessions and its memory."""

@@ -1,0 +1,1 @@
+"""Who runs when. Nothing here holds a tensor."""

@@ -1,0 +1,1 @@
+"""The processes that serve: listening, connections, workers and shutdown."""
