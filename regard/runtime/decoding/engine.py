@@ -26,7 +26,8 @@ GPU_CACHE_BYTES = 3 * 2**30
 GPU_CACHE_SHARE = 0.25
 ENCODED_TOKENS = 4096
 SHORTEST_PADDED_SOURCE = 16
-USUAL_TOKENS = 32
+# A news sentence has fewer, but preparing it and a second try now and then cost time too.
+USUAL_TOKENS = 48
 STEPS_PER_TRIM = 512
 
 
