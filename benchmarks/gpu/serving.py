@@ -14,7 +14,7 @@ from benchmarks.random_models import random_sentences
 
 PEER = Path(__file__).parents[1] / "peers" / "server.py"
 CLIENTS = (1, 32, 256)
-# Workers, batch size and HTTP processes, on 16 cores. docs/performance.md lists those tried.
+# Workers, batch size and HTTP processes, for 16 cores. They are a first guess, not tuned.
 PEER_SETTINGS = {"vit": (10, 16, 3), "swin": (10, 16, 3), "t5": (4, 64, 2)}
 
 
