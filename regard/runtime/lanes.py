@@ -75,9 +75,9 @@ def _start(name: str, bundle: Bundle, precision: Precision, device: Device) -> B
     free = device.free_bytes()
     try:
         return Lanes(name, bundle, precision, device)
+    except DeviceError:
+        raise
     except Exception as error:  # ONNX Runtime's exceptions share no narrower base
-        if isinstance(error, DeviceError):
-            raise
         if free is not None and _OUT_OF_MEMORY.search(str(error)):
             raise DeviceError(
                 f"{name} needs more than the {free // 2**20} MiB that are free on the "

@@ -63,15 +63,15 @@ class KeyValueCache:
         longest = max(lengths)
         used = np.arange(longest) < np.array(lengths)[:, None]
         pairs = np.stack([self.first_lines(rows, longest)[used] for rows in (sources, targets)], 1)
-        device = self._runner.device
+        device, state = self._runner.device, {"table": self.table}
         for start in range(0, len(pairs), MOVED_TOKENS):
             part = device.pad_rows(pairs[start : start + MOVED_TOKENS])
             feeds = {"source_lines": part[:, :1], "target_lines": part[:, 1:]}
             feeds["line_offsets"] = self.line_offsets
             if device.batched:
-                self._runner.repeat("move", self.table, feeds, lambda _: {"table": self.table})
+                self._runner.repeat("move", self.table, feeds, lambda _: state)
             else:
-                self._runner.once("move", feeds, {"table": self.table}, wide=False)
+                self._runner.once("move", feeds, state, wide=False)
 
     def warm_up(self) -> None:
         for tokens in self._runner.device.captured_sizes(MOVED_TOKENS):

@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from regard.errors import InputError, ModelError
+from regard.errors import InputError, ModelError, release_frames
 from regard.manifest import Classification
 from regard.runtime.model import Model, Result, wait_for
 from regard.runtime.scheduling.lane import Errand
@@ -106,12 +106,14 @@ class Classifier(Model):
 
         async def work() -> None:
             for n, each in waiting:
+                if isinstance(each, InputError):
+                    answers[n] = each
+                    continue
                 try:
-                    if isinstance(each, InputError):
-                        raise each
                     answers[n] = await self.classify_async(each, top_k)
-                except InputError as error:  # a copy, since its traceback holds the pixels
-                    answers[n] = type(error)(str(error))
+                except InputError as error:
+                    release_frames(error)
+                    answers[n] = error
 
         # Enough to keep the lanes full, and few enough that another caller's picture gets through.
         at_once = min(len(pictures), 2 * self.backend.facts.room)
