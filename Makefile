@@ -7,7 +7,7 @@ INSTALL := -m pip install --quiet --constraint constraints.txt
 GPU_EXTRA := $(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
 
 .PHONY: serve test test-libraries test-large test-deploy lint \
-	bench bench-area bench-attention bench-front-end stress fidelity gpu-check
+	bench bench-roofline bench-wide bench-area bench-attention bench-front-end stress fidelity gpu-check
 
 serve: .venv/.installed
 	$(BIN)/regard serve $(ARGS)
@@ -32,6 +32,12 @@ lint: .venv/.installed-dev
 
 bench: .venv/.installed-dev .venv-peers/.installed
 	$(BIN)/python -m benchmarks.compare --data $(DATA) --peers .venv-peers/bin/python $(ARGS)
+
+bench-roofline: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.roofline
+
+bench-wide: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.wide --data $(DATA)
 
 bench-area: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.area $(ARGS)

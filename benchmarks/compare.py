@@ -1,8 +1,9 @@
-"""Loads regard and its peers over HTTP, in turns within one run, and prints a table."""
+"""Loads regard and its peers over HTTP, in turns within one run, and prints tables."""
 
 import argparse
 import contextlib
 import io
+import itertools
 import os
 import statistics
 import sys
@@ -13,20 +14,28 @@ from pathlib import Path
 import aiohttp
 
 from benchmarks import data, load
+from benchmarks.plot import plot_latency
+from benchmarks.whole_file import compare_on_a_file
 from regard.catalog import DEFAULTS
 
 CLIENTS = 32
-REQUESTS = {"vit": 128, "swin": 256, "t5": 300}
-LONE_REQUESTS = 16
-ACCURACY_PHOTOS = 200
+REQUESTS = {"vit": 192, "swin": 400, "t5": 600}
+LONE_REQUESTS = 24
+# For the plot, between one client and all.
+SOME_CLIENTS = (2, 4, 8, 16)
+BASELINE = "LitServe + transformers"
 CORES = len(os.sched_getaffinity(0))
 # (engine, workers, batch size): the best under load of the settings in docs/performance.md.
 PEERS = {
-    "vit": [("openvino", CORES, 1), ("transformers", CORES, 4)],
-    "swin": [("openvino", CORES, 1), ("transformers", CORES, 4)],
-    "t5": [("ctranslate2", 1, 32), ("transformers", CORES, 16)],
+    "vit": [("openvino", CORES, 1), ("openvino-int8", CORES, 1), ("transformers", CORES, 4)],
+    "swin": [("openvino", CORES, 1), ("openvino-int8", CORES, 1), ("transformers", CORES, 4)],
+    "t5": [("ctranslate2", CORES, 16), ("transformers", CORES, 16)],
 }
 REGARD = [sys.executable, "-m", "regard", "serve", "--device", "cpu"]
+
+
+def typical(runs):
+    return sorted(runs, key=lambda run: run.rate)[len(runs) // 2]
 
 
 @dataclass
@@ -39,7 +48,11 @@ class Contender:
 
     @property
     def rate(self):
-        return statistics.median(run.rate for run in self.crowds)
+        return typical(self.crowds).rate
+
+    @property
+    def alone_ms(self):
+        return statistics.median(run.percentile_ms(50) for run in self.alone)
 
     def pause(self):
         """So that a waiting server's polling takes nothing from the one being timed."""
@@ -65,7 +78,7 @@ def requests_for(model, count, folder):
     if model == "t5":
         return [
             {"json": {"q": line, "source": "en", "target": "de"}}
-            for line in data.news(folder)[0][::10][:count]
+            for line in data.news(folder)[0][2::5][:count]
         ]
     photos = data.full_size_photos(folder)
     return uploads(photos[index % len(photos)] for index in range(count))
@@ -75,57 +88,73 @@ def path_of(model):
     return "/translate" if model == "t5" else "/classify"
 
 
-def serving_peer(python, model, engine, workers, batch):
+def serving_peer(options, model, engine, workers, batch):
     script = Path(__file__).resolve().parent / "peers" / "server.py"
+    python = options.peers
     command = [python, script, path_of(model), DEFAULTS[model], engine]
     command += ["--workers", workers, "--batch", batch]
+    command += ["--calibration", options.data.resolve() / "photos"]
     return load.serving(command, "/health", cwd=python.parents[1])
 
 
-def quality(model, contender, folder):
-    if model == "t5":
-        translations = [answer["translatedText"] for answer in contender.crowds[0].answers]
-        references = data.news(folder)[1][::10][: len(translations)]
-        return f"BLEU {data.bleu(translations, references):.1f}"
-    photos, labels = (each[:ACCURACY_PHOTOS] for each in data.labelled_photos(folder))
-    with contender.turn() as url:
-        answers = load.send_all(f"{url}/classify", uploads(photos), CLIENTS).answers
-    return f"{data.share_equal([answer[0]['index'] for answer in answers], labels):.1f}%"
+def translation_quality(contenders, folder):
+    """The baseline is left out, since it translates only a part of the lines."""
+    references = data.news(folder)[1][2::5][: REQUESTS["t5"]]
+    for each in contenders:
+        translations = [answer["translatedText"] for answer in each.crowds[0].answers]
+        yield "" if each.name == BASELINE else f"BLEU {data.bleu(translations, references):.1f}"
+
+
+def picture_quality(contenders, folder):
+    """Accuracy, and how often the top class is the baseline's."""
+    (photos, labels), tops = data.labelled_photos(folder), {}
+    for each in contenders:
+        with each.turn() as url:
+            answers = load.send_all(f"{url}/classify", uploads(photos), CLIENTS).answers
+        tops[each.name] = [answer[0]["index"] for answer in answers]
+    for top in tops.values():
+        yield ", ".join(f"{data.share_equal(top, x):.1f}%" for x in (labels, tops[BASELINE]))
 
 
 def compare(model, options):
-    def send(url, count, clients):
-        return load.send_all(
-            url + path_of(model), requests_for(model, count, options.data), clients
+    """Print a row for each server, and return its runs from one client to all."""
+
+    def send(contender, count, clients):
+        # The baseline is several times slower, so fewer requests take it as long.
+        requests = requests_for(
+            model, count // (3 if contender.name == BASELINE else 1), options.data
         )
+        with contender.turn() as url:
+            return load.send_all(url + path_of(model), requests, clients)
 
     servers = {"regard": load.serving([*REGARD, model])}
     for engine, *settings in PEERS[model]:
-        servers[f"LitServe + {engine}"] = serving_peer(options.peers, model, engine, *settings)
+        servers[f"LitServe + {engine}"] = serving_peer(options, model, engine, *settings)
     with contextlib.ExitStack() as stack:
         contenders = []
         for name, serving in servers.items():
             contenders.append(contender := Contender(name, stack.enter_context(serving)))
             stack.callback(contender.resume)
-            with contender.turn() as url:
-                send(url, LONE_REQUESTS, CLIENTS)  # warms it up
+            send(contender, CLIENTS, CLIENTS)  # warms it up
         for contender in contenders * options.rounds:
-            with contender.turn() as url, load.memory_samples(contender.server) as megabytes:
-                contender.crowds.append(send(url, REQUESTS[model], CLIENTS))
-                contender.alone.append(send(url, LONE_REQUESTS, 1))
+            with load.memory_samples(contender.server) as megabytes:
+                contender.crowds.append(send(contender, REQUESTS[model], CLIENTS))
             contender.megabytes += megabytes
-        for each in contenders:
-            p50, p99, alone = (
-                statistics.median(run.percentile_ms(percent) for run in runs)
-                for runs, percent in ((each.crowds, 50), (each.crowds, 99), (each.alone, 50))
-            )
+            contender.alone.append(send(contender, LONE_REQUESTS, 1))
+        judge = translation_quality if model == "t5" else picture_quality
+        for each, quality in zip(contenders, judge(contenders, options.data), strict=True):
+            p50, p99 = (typical(each.crowds).percentile_ms(percent) for percent in (50, 99))
             print(
-                f"| {model} | {each.name} | {each.rate:.1f} "
-                f"| {contenders[0].rate / each.rate:.2f}x "
-                f"| {p50:.0f} | {p99:.0f} | {alone:.0f} | {max(each.megabytes):.0f} "
-                f"| {quality(model, each, options.data)} |",
+                f"| {model} | {each.name} | {each.rate:.1f} | {contenders[0].rate / each.rate:.2f}x "
+                f"| {p50:.0f} | {p99:.0f} | {each.alone_ms:.0f} "
+                f"| {each.alone_ms / contenders[0].alone_ms:.2f}x "
+                f"| {max(each.megabytes):.0f} | {quality} |",
                 flush=True,
             )
+        curves = {each.name: [typical(each.alone)] for each in contenders[:2]}
+        for clients, each in itertools.product(SOME_CLIENTS, contenders[:2]):
+            curves[each.name].append(send(each, REQUESTS[model] * (clients + 4) // 48, clients))
+        return {each.name: [*curves[each.name], typical(each.crowds)] for each in contenders[:2]}
 
 
 def all_three_at_once(folder):
@@ -148,12 +177,16 @@ def main():
     parser.add_argument("models", nargs="*", default=list(DEFAULTS))
     parser.add_argument("--peers", type=lambda x: Path(x).absolute(), required=True, help="python")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--plot", type=Path, help="draw latency against throughput into this PNG")
     options = parser.parse_args()
     columns = ["Model", "Server", "Requests/s", "regard's lead", "p50 ms", "p99 ms", "Alone ms"]
-    columns += ["Peak MB", "Quality"]
+    columns += ["Lead alone", "Peak MB", "Quality"]
     print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
-    for model in options.models:
-        compare(model, options)
+    curves = {model: compare(model, options) for model in options.models}
+    if options.plot:
+        plot_latency(curves, options.plot)
+    if "t5" in options.models:
+        compare_on_a_file(options)
     all_three_at_once(options.data)
 
 

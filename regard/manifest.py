@@ -9,9 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from regard.errors import BundleError, describe_invalid
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # Raise it with any change to what an export writes: cached bundles are keyed on it.
-EXPORTER_VERSION = 4
+EXPORTER_VERSION = 5
 
 MANIFEST_FILE = "manifest.json"
 GOLDEN_FILE = "golden.npz"

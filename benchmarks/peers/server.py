@@ -17,7 +17,7 @@ from PIL import Image
 
 MAX_TOKENS = 256
 
-# OpenVINO's converter reports usage unless it believes that it runs in CI.
+# OpenVINO's converter and NNCF report usage unless they believe that they run in CI.
 os.environ["CI"] = "true"
 
 
@@ -26,7 +26,7 @@ class Peer(litserve.LitAPI):
         timeout_s = 0.01 if options.batch > 1 else 0
         super().__init__(max_batch_size=options.batch, batch_timeout=timeout_s, api_path=path)
         self.source, self.engine = options.source, options.engine
-        self.kind = options.device
+        self.kind, self.calibration = options.device, options.calibration
         self.threads = max(1, len(os.sched_getaffinity(0)) // options.workers)
         self.converted = Path(f"{self.engine}-{self.source.replace('/', '-')}").resolve()
 
@@ -40,19 +40,33 @@ class Peer(litserve.LitAPI):
 
 class Classifier(Peer):
     def convert(self):
-        if self.engine == "openvino" and not self.converted.exists():
+        if self.engine.startswith("openvino") and not self.converted.exists():
             import openvino
 
             model = transformers.AutoModelForImageClassification.from_pretrained(self.source)
             example = torch.zeros(1, 3, 224, 224)
             converted = openvino.convert_model(model, example_input=example, input=example.shape)
+            if self.engine == "openvino-int8":
+                converted = self.quantize(converted)
             openvino.save_model(converted, self.converted / "model.xml", compress_to_fp16=False)
+
+    def quantize(self, model):
+        """NNCF's recipe for transformers, which includes SmoothQuant."""
+        import nncf
+
+        processor = self.load_processor()
+        photos = (Image.open(x).convert("RGB") for x in sorted(self.calibration.glob("*.JPEG")))
+        inputs = [processor(photo, return_tensors="np").pixel_values for photo in photos]
+        return nncf.quantize(model, nncf.Dataset(inputs), model_type=nncf.ModelType.TRANSFORMER)
+
+    def load_processor(self):
+        return transformers.AutoImageProcessor.from_pretrained(self.source, backend="pil")
 
     def setup(self, device):
         torch.set_num_threads(self.threads)
-        self.processor = transformers.AutoImageProcessor.from_pretrained(self.source, backend="pil")
+        self.processor = self.load_processor()
         self.labels = transformers.AutoConfig.from_pretrained(self.source).id2label
-        if self.engine == "openvino":
+        if self.engine.startswith("openvino"):
             import openvino
 
             # OpenVINO chooses bf16 by itself on a processor that has it.
@@ -123,7 +137,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("path", choices=["/classify", "/translate"])
     parser.add_argument("source")
-    parser.add_argument("engine", choices=["transformers", "openvino", "ctranslate2"])
+    engines = ["transformers", "openvino", "openvino-int8", "ctranslate2"]
+    parser.add_argument("engine", choices=engines)
+    parser.add_argument("--calibration", type=Path, help="a folder of photos, for int8")
     for option in ("--workers", "--batch", "--port"):
         parser.add_argument(option, type=int, required=True)
     parser.add_argument("--fronts", type=int, default=1, help="HTTP processes")

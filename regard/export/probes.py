@@ -30,10 +30,10 @@ SENTENCES = [
 ]
 
 
-def built_in_pictures() -> list[bytes]:
+def built_in_pictures(first_seed: int = 0) -> list[bytes]:
     return [
         _save(_dead_leaves(size, np.random.default_rng(seed)), "PNG" if seed % 2 else "JPEG")
-        for seed, size in enumerate(PICTURE_SIZES)
+        for seed, size in enumerate(PICTURE_SIZES, first_seed)
     ]
 
 

@@ -1,23 +1,26 @@
 """Changes to a model's weights that keep its function and make it quicker or safer to run."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
+from regard.export import scaling
+from regard.export.scaling import frozen
 from regard.manifest import Generation
-from regard.models.encoder_decoder import EncoderDecoder, Norm
+from regard.models.encoder_decoder import EncoderDecoder
 from regard.models.layers import Attention, FeedForward
+from regard.models.swin import Swin
+from regard.models.vit import ViT
 
 # T5's residual stream passes fp16's largest number. A power of two loses no precision.
 RESIDUAL_SCALE = 2.0**-6
 HEAD_SIZE_MULTIPLE = 8
-MAX_BALANCE = 256
 
 
-def _frozen(tensor: Tensor) -> nn.Parameter:
-    return nn.Parameter(tensor, requires_grad=False)
+def prepare_classifier(model: ViT | Swin, pixels: Tensor) -> None:
+    fold_attention_biases(model)
+    scaling.balance_classifier(model, pixels)
 
 
 def prepare_translator(model: EncoderDecoder, generation: Generation) -> None:
@@ -27,7 +30,8 @@ def prepare_translator(model: EncoderDecoder, generation: Generation) -> None:
     shrink_residual_stream(model)
     if generation.repetition_penalty == 1:  # which depends on where zero lies
         center_head(model)
-    balance_channels(model)
+    scaling.bound_memory(model)
+    scaling.balance_translator(model)
     pad_heads(model)
 
 
@@ -37,59 +41,27 @@ def fold_attention_biases(model: nn.Module) -> None:
         if isinstance(attention, Attention) and attention.value.bias is not None:
             # Double precision, so that the bundle's digest does not hang on the order of a sum.
             weight, bias = attention.output.weight.double(), attention.output.bias.double()
-            attention.output.bias = _frozen((weight @ attention.value.bias.double() + bias).float())
+            attention.output.bias = frozen((weight @ attention.value.bias.double() + bias).float())
             attention.key.register_parameter("bias", None)
             attention.value.register_parameter("bias", None)
 
 
 def center_head(model: EncoderDecoder) -> None:
     """Drop what all words' weights share: a softmax ignores it, and int8 spends levels on it."""
-    model.head.weight = _frozen(model.head.weight - model.head.weight.mean(0))
-
-
-def balance_channels(model: EncoderDecoder) -> None:
-    """Give all input channels of a product weights of one size, and the norm before it the rest.
-
-    T5 pairs a few huge activations with tiny weights. Those activations would set the int8
-    scale and leave the others only a few levels.
-    """
-    for norm, readers in _norms_and_readers(model):
-        sizes = torch.cat([reader.weight for reader in readers]).square().mean(0).sqrt()
-        typical = sizes.median().clamp(min=torch.finfo().tiny)
-        factors = (sizes / typical).clamp(1 / MAX_BALANCE, MAX_BALANCE)
-        for name, parameter in list(norm.named_parameters()):
-            setattr(norm, name, _frozen(parameter * factors))
-        for reader in readers:
-            reader.weight = _frozen(reader.weight / factors)
-
-
-def _norms_and_readers(model: EncoderDecoder) -> Iterator[tuple[Norm, list[nn.Linear]]]:
-    """Each norm that only linear layers read, with those layers."""
-    if not (model.config.pre_norm and model.encoder.norm and model.decoder.norm):
-        return
-    decoder = model.decoder.each_layer()
-    for layer in model.encoder.each_layer() + decoder:
-        attention, feed_forward = layer.attention, layer.feed_forward
-        yield layer.attention_norm, [attention.query, attention.key, attention.value]
-        yield layer.feed_forward_norm, [x for x in (feed_forward.up, feed_forward.gate) if x]
-    for layer in decoder:
-        yield layer.cross_attention_norm, [layer.cross_attention.query]
-    crossing = [layer.cross_attention for layer in decoder]
-    yield model.encoder.norm, [x for each in crossing for x in (each.key, each.value)]
-    yield model.decoder.norm, [model.head]
+    model.head.weight = frozen(model.head.weight - model.head.weight.mean(0))
 
 
 def shrink_residual_stream(model: EncoderDecoder) -> None:
     """Scale all that is added to the stream. Only norms read it, and they undo the scale."""
     if not model.config.rms_norm:  # only T5's grows so large
         return
-    model.encoder.embedding = model.decoder.embedding = _frozen(
+    model.encoder.embedding = model.decoder.embedding = frozen(
         model.encoder.embedding * RESIDUAL_SCALE
     )
     for module in model.modules():
         if isinstance(module, Attention | FeedForward):
             last = module.output if isinstance(module, Attention) else module.down
-            last.weight = _frozen(last.weight * RESIDUAL_SCALE)
+            last.weight = frozen(last.weight * RESIDUAL_SCALE)
         elif isinstance(module, nn.RMSNorm):
             module.eps = model.config.norm_epsilon * RESIDUAL_SCALE**2
 
@@ -102,8 +74,8 @@ def pad_heads(model: EncoderDecoder) -> None:
         ):
             for projection in (attention.query, attention.key, attention.value):
                 for name, parameter in list(projection.named_parameters()):
-                    setattr(projection, name, _frozen(_widen(parameter, attention.heads)))
-            attention.output.weight = _frozen(_widen(attention.output.weight.T, attention.heads).T)
+                    setattr(projection, name, frozen(_widen(parameter, attention.heads)))
+            attention.output.weight = frozen(_widen(attention.output.weight.T, attention.heads).T)
     encoder, decoder = (
         replace(stack, head_size=stack.head_size + _missing(stack.head_size))
         for stack in (model.config.encoder, model.config.decoder)

@@ -130,10 +130,13 @@ class EncoderDecoder(Module):
             x = layer(x, partial(layer.attention, bias=bias, lengths=lengths, maps=maps))
         return self.encoder.finish(x)
 
+    def memory_projections(self) -> list[nn.Linear]:
+        attentions = [layer.cross_attention for layer in self.decoder.each_layer()]
+        return [project for each in attentions for project in (each.key, each.value)]
+
     def memorize(self, encoded: Tensor) -> Tensor:
         """All cross-attention keys and values: [batch, length, layers * 2 * heads, size]."""
-        attentions = [layer.cross_attention for layer in self.decoder.each_layer()]
-        parts = [project(encoded) for each in attentions for project in (each.key, each.value)]
+        parts = [project(encoded) for project in self.memory_projections()]
         return torch.unflatten(torch.cat(parts, 2), 2, (len(parts) * self.config.decoder.heads, -1))
 
     def decode(

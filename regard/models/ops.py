@@ -80,6 +80,18 @@ def append_and_attend(
 
 
 @fused
+def as_memory(x: Tensor) -> Tensor:
+    """Keys or values within -1 to 1, in the type that `attend_cached` reads."""
+    return x
+
+
+@fused
+def best_index(scores: Tensor, count: int) -> Tensor:
+    """[rows, count] -> [rows]"""
+    return scores.argmax(1)
+
+
+@fused
 def write_lines(table: Tensor, lines: Tensor, contents: Tensor) -> Tensor:
     """Write `contents` [..., size] to the `lines` [..., 1] of a [lines, size] table, in place."""
     table[lines[..., 0]] = contents

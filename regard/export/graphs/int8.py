@@ -1,10 +1,12 @@
 """Eight-bit matrix products, with the fusions that pay on a CPU.
 
-Activation scales are measured as the graph runs, so no calibration data is needed. No scale
-ever spans two callers' inputs.
+The scales of a product's input are measured as the graph runs, and none ever spans two callers'
+inputs.
 """
 
-from typing import Any, ClassVar
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -13,11 +15,20 @@ from numpy.typing import NDArray
 from onnx import TensorProto
 from torch import Tensor
 
-from regard.export.graphs.builder import Value
-from regard.export.graphs.lowering import Lowering
+from regard.export.graphs.builder import Value, Weights
+from regard.export.graphs.lowering import Hints, Lowering
 
 # Activations that barely go below zero: their lowest value, and the byte that stands for zero.
 ONE_SIDED = {"Relu": (0.0, 0), "Gelu": (-0.17, 24)}
+# Of a signed byte that spans -1 to 1.
+STEP = 1 / 127
+PRODUCT = "com.microsoft.MatMulIntegerToFloat"
+
+
+class _Product(NamedTuple):
+    x: Value
+    weight: Tensor
+    bias: Tensor | None
 
 
 def quantize_weight(weight: Tensor, levels: int = 127) -> list[NDArray[Any]]:
@@ -36,40 +47,82 @@ def quantize_weight(weight: Tensor, levels: int = 127) -> list[NDArray[Any]]:
 
 class Int8Lowering(Lowering):
     weight_levels: ClassVar[int] = 127
+    memory_type = np.int8
+
+    def __init__(self, weights: Weights, hints: Hints) -> None:
+        super().__init__(weights, hints)
+        self._products: dict[Value, _Product] = {}
+        self._no_tokens: Value | None = None
 
     def linear(self, x: Value, weight: Tensor, bias: Tensor | None) -> Value:
         if weight in self.hints.precise_weights:
             return super().linear(x, weight, bias)
-        integers, scales = self.weights.store(
-            (weight, "int8"), lambda: quantize_weight(weight, self.weight_levels)
-        )
-        one_sided = ONE_SIDED.get(x.node.operator) if x.node else None
+        result = self._multiply(x, (weight,), bias)
+        self._products[result] = _Product(x, weight, bias)
+        return result
+
+    def cat(self, parts: Sequence[Value], dim: int) -> Value:
+        return (dim == 2 and self._side_by_side(parts)) or super().cat(parts, dim)
+
+    def _side_by_side(self, parts: Sequence[Value]) -> Value | None:
+        """One wide product in place of these, if they are products of one input."""
+        products = [self._products[part] for part in parts if part in self._products]
+        if len(products) < len(parts) or len({each.x for each in products}) > 1:
+            return None
+        bias = torch.cat([torch.zeros(len(w)) if b is None else b for _, w, b in products])
+        weights = tuple(each.weight for each in products)
+        return self._multiply(products[0].x, weights, bias if bias.any() else None)
+
+    def _multiply(self, x: Value, weights: tuple[Tensor, ...], bias: Tensor | None) -> Value:
+        def stored(unit: float = 1) -> list[Value]:
+            """The weights, with scales that also hold the `unit` of the input's steps."""
+
+            def quantize() -> list[NDArray[Any]]:
+                integers, scales = quantize_weight(torch.cat(weights), self.weight_levels)
+                return [integers, scales * unit]
+
+            return self.weights.store((*weights, unit), quantize)
+
         # After an activation a few tokens dwarf the rest, so each needs its own scale.
-        if self.hints.one_input_per_run and not one_sided:
-            weights = integers, scales, None, self._optional(bias)
-            return self.op("com.microsoft.DynamicQuantizeMatMul", x, *weights)
+        if one_sided := x.node and ONE_SIDED.get(x.node.operator):
+            quantized, steps, zero = self._quantize_one_sided(x, weights[0].shape[1], *one_sided)
+            integers, scales = stored()
+        elif self.hints.one_input_per_run:
+            quantized, step, zero = self.node("DynamicQuantizeLinear", x, outputs=(0, 1, 2))
+            integers, scales = stored()
+            inputs = quantized, integers, step, scales, zero, None, self._optional(bias)
+            return self.op(PRODUCT, *inputs)
+        else:
+            steps = self.op("ReduceMax", self.op("Abs", x), self.literal([-1]))
+            zero = self.literal(128, np.uint8)
+            quantized = self.op("QuantizeLinear", self.op("Div", x, steps), self._value(STEP), zero)
+            integers, scales = stored(STEP)
+        # The operator applies a step per row last, and would scale its bias too.
+        result = self.op(PRODUCT, quantized, integers, steps, scales, zero)
+        return result if bias is None else self.add(result, bias)
 
-        peaks, zero = self._row_peaks(x, one_sided)
-        step, zero_point = self._value(1 / (255 - zero)), self.literal(zero, np.uint8)
-        quantized = self.op("QuantizeLinear", self.op("Div", x, peaks), step, zero_point)
-        inputs = quantized, integers, step, scales, zero_point
-        product = self.mul(self.op("com.microsoft.MatMulIntegerToFloat", *inputs), peaks)
-        return product if bias is None else self.add(product, bias)
-
-    def _row_peaks(self, x: Value, one_sided: tuple[float, int] | None) -> tuple[Value, int]:
-        """The value that maps to byte 255 in each row, and the byte that stands for zero."""
-        last_axis = self.literal([-1])
-        if not one_sided:
-            return self.op("ReduceMax", self.op("Abs", x), last_axis), 128
-        lowest, zero = one_sided
-        peaks = self.op("ReduceMax", x, last_axis)
-        if lowest < 0:
+    def _quantize_one_sided(self, x: Value, width: int, lowest: float, zero: int) -> list[Value]:
+        """Bytes, each row's step, and the byte that stands for zero."""
+        peaks, byte = self.op("ReduceMax", x, self.literal([-1])), self.literal(zero, np.uint8)
+        zeros = None
+        if zero:
             peaks = self.op("Max", peaks, self._value(-lowest * (255 - zero) / zero))
-        return peaks, zero
+            zeros = self.op("Expand", byte, self.op("Shape", peaks))
+        steps = self.mul(peaks, 1 / (255 - zero))
+        return [self.op("QuantizeLinear", x, steps, zeros, axis=-1, block_size=width), steps, byte]
 
-    def gelu(self, x: Value, approximate: str = "none") -> Value:
-        # The tanh form is quicker, and its error is a small part of one quantization step.
-        return super().gelu(x, "tanh")
+    def as_memory(self, x: Value) -> Value:
+        return self.op("QuantizeLinear", x, self._value(STEP), self.literal(0, np.int8))
+
+    def best_index(self, scores: Value, count: int) -> Value:
+        """The best block, then its best place: ReduceMax is vectorized, and ArgMax is not."""
+        blocks = max(n for n in range(1, math.isqrt(count) + 1) if count % n == 0)
+        size, scores = count // blocks, self.reshape(scores, 0, blocks, -1)
+        peaks = self.op("ReduceMax", scores, self.literal([2]), keepdims=0)
+        block = self.op("ArgMax", peaks, axis=1)
+        place = self.op("ArgMax", self.op("GatherND", scores, block, batch_dims=1), axis=1)
+        index = self.op("Add", self.op("Mul", block, self.literal(size)), place)
+        return self.reshape(index, -1)
 
     # The standard Attention operator reads a cache's whole capacity on a CPU. GroupQueryAttention
     # stops at each row's length, but has no fp32 kernel on a GPU.
@@ -84,9 +137,22 @@ class Int8Lowering(Lowering):
         lengths: Value,
         bias: Value | None = None,
     ) -> Value:
-        nothing, last = self.narrow(query, 1, 0, 0), self.op("Sub", lengths, self.literal(1))
-        inputs = query, nothing, nothing, keys, values
-        return self._group_attention(inputs, heads, scale, bias, last, outputs=(0,))[0]
+        self._no_tokens = self._no_tokens or self.narrow(query, 1, 0, 0)
+        inputs = query, self._no_tokens, self._no_tokens, keys, values
+        sizes = self._cache_sizes(keys, self.op("Sub", lengths, self.literal(1)))
+        steps = [self.literal([STEP], np.float32)] * 2
+        mixed, *same_caches = self._group_attention(
+            [*inputs, *sizes, None, None, None, bias, None, *steps],
+            heads,
+            scale,
+            k_quant_type="PER_TENSOR",
+            v_quant_type="PER_TENSOR",
+            kv_cache_bit_width=8,
+        )
+        # It insists on these outputs, and copies nothing if they are bound to its inputs.
+        for cache, same in zip((keys, values), same_caches, strict=True):
+            self._side_outputs[f"new_{cache.name}"] = same
+        return mixed
 
     def append_and_attend(
         self,
@@ -100,25 +166,17 @@ class Int8Lowering(Lowering):
         bias: Value | None,
         positions: Value,
     ) -> list[Value]:
-        inputs = query, key, value, keys, values
-        return self._group_attention(inputs, heads, scale, bias, positions, outputs=(0, 1, 2))
+        inputs = self._side_by_side([query, key, value]), None, None, keys, values
+        sizes = self._cache_sizes(keys, positions)
+        return self._group_attention([*inputs, *sizes, None, None, None, bias], heads, scale)
+
+    def _cache_sizes(self, cache: Value, last_positions: Value) -> tuple[Value, Value]:
+        capacity = self._inputs[cache.name].shape[2]
+        last = self.op("Cast", last_positions, to=TensorProto.INT32)
+        return last, self.literal([capacity], np.int32)
 
     def _group_attention(
-        self,
-        inputs: tuple[Value, ...],
-        heads: int,
-        scale: float,
-        bias: Value | None,
-        last_positions: Value,
-        outputs: tuple[int, ...],
+        self, inputs: list[Value | None], heads: int, scale: float, **options: Any
     ) -> list[Value]:
-        capacity = self.op("Shape", inputs[-1], start=2, end=3)
-        sizes = (self.op("Cast", x, to=TensorProto.INT32) for x in (last_positions, capacity))
-        return self.node(
-            "com.microsoft.GroupQueryAttention",
-            *(*inputs, *sizes, None, None, None, bias),
-            outputs=outputs,
-            num_heads=heads,
-            kv_num_heads=heads,
-            scale=scale,
-        )
+        options |= {"num_heads": heads, "kv_num_heads": heads, "scale": scale}
+        return self.node("com.microsoft.GroupQueryAttention", *inputs, outputs=(0, 1, 2), **options)

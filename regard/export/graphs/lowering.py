@@ -4,7 +4,7 @@ Each public method stands for the traced call of the same name. The other precis
 override the few that they run differently.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -14,7 +14,7 @@ from onnx import helper
 from torch import Tensor, fx
 
 from regard.export.graphs.builder import Builder, Value, Weights
-from regard.export.graphs.tracing import Trace
+from regard.export.graphs.tracing import Input, Trace
 
 Operand = Value | Tensor | float
 
@@ -31,14 +31,18 @@ class Hints:
 
 class Lowering(Builder):
     float_type: ClassVar[type[np.floating[Any]]] = np.float32
+    memory_type: ClassVar[type[np.generic]] = np.float32
 
     def __init__(self, weights: Weights, hints: Hints) -> None:
         super().__init__(weights)
         self.hints = hints
         # Lets a fused node stand in for an earlier value that it also computes.
         self._replaced: dict[Value, Value] = {}
+        self._inputs: Mapping[str, Input] = {}
+        self._side_outputs: dict[str, Value] = {}
 
     def lower(self, trace: Trace) -> onnx.ModelProto:
+        self._inputs = trace.inputs
         values: dict[fx.Node, Any] = {}
 
         def look_up(node: fx.Node) -> Any:
@@ -56,11 +60,12 @@ class Lowering(Builder):
             helper.make_tensor_value_info(name, self._element_type(spec.dtype), spec.shape)
             for name, spec in trace.inputs.items()
         ]
-        return self.model(inputs, {name: look_up(node) for name, node in trace.outputs.items()})
+        outputs = {name: look_up(node) for name, node in trace.outputs.items()}
+        return self.model(inputs, outputs | self._side_outputs)
 
     def _element_type(self, dtype: str) -> int:
-        numpy_type = np.dtype(self.float_type) if dtype == "float" else np.dtype(dtype)
-        return helper.np_dtype_to_tensor_dtype(numpy_type)
+        own = {"float": self.float_type, "memory": self.memory_type}
+        return helper.np_dtype_to_tensor_dtype(np.dtype(own.get(dtype, dtype)))
 
     def _value(self, operand: Operand, transposed: bool = False) -> Value:
         if isinstance(operand, Value):
@@ -94,8 +99,8 @@ class Lowering(Builder):
     def log_softmax(self, x: Value, dim: int) -> Value:
         return self.op("LogSoftmax", x, axis=dim)
 
-    def argmax(self, x: Value, dim: int) -> Value:
-        return self.op("ArgMax", x, axis=dim, keepdims=0)
+    def best_index(self, scores: Value, count: int) -> Value:
+        return self.op("ArgMax", scores, axis=1, keepdims=0)
 
     def topk(self, x: Value, k: int) -> list[Value]:
         return self.node("TopK", x, self.literal([k]), outputs=(0, 1))
@@ -128,6 +133,9 @@ class Lowering(Builder):
 
     def take(self, x: Operand, dim: int, indices: Operand) -> Value:
         return self.op("Gather", self._value(x), self._value(indices), axis=dim)
+
+    def as_memory(self, x: Value) -> Value:
+        return x
 
     def write_lines(self, table: Value, lines: Value, contents: Value) -> Value:
         return self.op("ScatterND", table, lines, contents)

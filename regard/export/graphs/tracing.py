@@ -14,9 +14,9 @@ from torch import Tensor, fx
 
 @dataclass(frozen=True)
 class Input:
-    """A named size is dynamic. `float` is the precision's own floating-point type."""
+    """A named size is dynamic. `float` and `memory` stand for the precision's own types."""
 
-    dtype: Literal["float", "int64", "uint8"]
+    dtype: Literal["float", "memory", "int64", "uint8"]
     shape: tuple[int | str, ...]
 
 

@@ -1,4 +1,4 @@
-"""The five graphs of a translator, as functions of their named inputs."""
+"""The graphs of a translator, as functions of their named inputs."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -19,7 +19,8 @@ Tensors = Mapping[str, Tensor]
 def _encode(model: EncoderDecoder, inputs: Tensors) -> Tensors:
     encoded = model.encode(inputs["source"], inputs["positions"], inputs["lengths"])
     lines = inputs["first_lines"].unflatten(1, (-1, 1, 1)) + inputs["line_offsets"]
-    return {"new_table": ops.write_lines(inputs["table"], lines, model.memorize(encoded))}
+    contents = ops.as_memory(model.memorize(encoded))
+    return {"new_table": ops.write_lines(inputs["table"], lines, contents)}
 
 
 def _without_banned(scores: Tensor, model: EncoderDecoder, generation: Generation) -> Tensor:
@@ -39,7 +40,11 @@ def _step(model: EncoderDecoder, generation: Generation, inputs: Tensors) -> Ten
     logits, past = model.step(
         inputs["tokens"], inputs["positions"], inputs["lengths"], past, memory
     )
-    outputs = {"best": _without_banned(logits, model, generation).argmax(1), "logits": logits}
+    allowed, count = (
+        _without_banned(logits, model, generation),
+        model.config.decoder.vocabulary_size,
+    )
+    outputs = {"best": ops.best_index(allowed, count), "logits": logits}
     # A value that is not finite, anywhere in a row's way, reaches all of that row's logits.
     outputs["first_logit"] = logits.narrow(1, 0, 1)
     for n, cache in enumerate(past):
@@ -76,16 +81,17 @@ def translation_traces(model: EncoderDecoder, generation: Generation) -> dict[st
         return {name: Input("int64", shape) for name, shape in shapes.items()}
 
     config = model.config
-    table = {
-        "table": Input("float", ("lines", config.decoder.head_size)),
-        **integers(line_offsets=(2 * config.decoder.layers * config.decoder.heads, 1)),
+    heads, size = config.decoder.heads, config.decoder.head_size
+    offsets = integers(line_offsets=(2 * config.decoder.layers * heads, 1))
+    past_table = {"table": Input("float", ("lines", size))} | offsets
+    memory_table = {"table": Input("memory", ("lines", size))} | offsets
+    cache_parts = {
+        "past": Input("float", ("rows", heads, config.decoder.max_tokens, size)),
+        "memory": Input("memory", ("rows", heads, config.encoder.max_tokens, size)),
     }
-    capacities = {"past": config.decoder.max_tokens, "memory": config.encoder.max_tokens}
     caches = {
-        f"{name}_{kind}_{n}": Input(
-            "float", ("rows", config.decoder.heads, capacity, config.decoder.head_size)
-        )
-        for name, capacity in capacities.items()
+        f"{name}_{kind}_{n}": part
+        for name, part in cache_parts.items()
         for n in range(config.decoder.layers)
         for kind in Cache._fields
     }
@@ -101,9 +107,10 @@ def translation_traces(model: EncoderDecoder, generation: Generation) -> dict[st
         target_positions=("target",),
     )
     return {
-        "encode": trace(partial(_encode, model), encode | table),
+        "encode": trace(partial(_encode, model), encode | memory_table),
         "step": trace(partial(_step, model, generation), step | caches),
         "rank": trace(partial(_rank, model, generation), rank),
-        "move": trace(_move, move | table),
+        "move_past": trace(_move, move | past_table),
+        "move_memory": trace(_move, move | memory_table),
         "explain": trace(partial(_explain, model), explain),
     }

@@ -20,7 +20,7 @@ from regard.export.checkpoints.tables import rename
 from regard.export.graphs.lowering import Hints
 from regard.export.oracle import OWN_LAYERS, TRANSFORMERS, load_oracle
 from regard.export.recipe import Recipe, in_batches
-from regard.export.rewrites import fold_attention_biases
+from regard.export.rewrites import prepare_classifier
 from regard.export.vision.building import build_classifier
 from regard.export.vision.declared import read_declared
 from regard.export.vision.families import Family
@@ -34,6 +34,7 @@ from regard.settings import ModelSettings
 
 MODEL_TYPES = ("vit", "deit", "swin")
 REDUCED_LIMIT = 0.07
+MEASURED_PICTURES = 4
 # With any of these, the checkpoint's image processor no longer says what the model should see.
 _OVERRIDES = {"resize", "crop", "image_size", "interpolation", "mean", "std"}
 
@@ -83,14 +84,17 @@ def vision_recipe(
         oracle = _transformers_oracle(config, weights, processor, preprocessing, options)
         oracle_name = TRANSFORMERS + ", given regard's pixels" * (processor is None)
 
+    def pixels(files: Sequence[bytes]) -> Tensor:
+        pictures = [prepare(file, preprocessing, ModelSettings()) for file in files]
+        return torch.from_numpy(np.stack([picture.pixels for picture in pictures]))
+
     def case(files: Sequence[bytes]) -> Arrays:
-        pixels = np.stack([prepare(file, preprocessing, ModelSettings()).pixels for file in files])
-        return {"pixels": pixels, "logits": oracle(files, torch.from_numpy(pixels)).numpy()}
+        return {"pixels": (seen := pixels(files)).numpy(), "logits": oracle(files, seen).numpy()}
 
     built_in = probes.built_in_pictures()
     pictures = probes.sample_pictures(samples, preprocessing) if samples else built_in
     cases, golden = [case(batch) for batch in in_batches(pictures)], case(built_in[:2])
-    fold_attention_biases(model)
+    prepare_classifier(model, pixels(probes.built_in_pictures(len(built_in))[:MEASURED_PICTURES]))
     # The same rule as transformers' pipeline.
     independent = settings.get("multi_label") or len(labels) == 1
     return Recipe(

@@ -19,7 +19,7 @@ from regard.runtime.devices.device import BUCKETS
 from regard.runtime.devices.runner import Arrays, Runner, State, finite
 
 # A core's matrix products are near their best rate at this many rows; more only cost memory.
-CPU_ROWS = 16
+CPU_ROWS = 32
 GPU_ROWS = 256
 GPU_CACHE_BYTES = 3 * 2**30
 # Of the memory that is free when a model starts.
@@ -50,8 +50,8 @@ class SentenceEngine:
         self._rows = rows = _cache_rows(runner, spec)
         self._scheduler = Scheduler(rows)
         self._steps = itertools.count(1)
-        self._memory = KeyValueCache(runner, spec, rows, spec.max_source_tokens)
-        self._past = KeyValueCache(runner, spec, rows, spec.max_target_tokens)
+        self._memory = KeyValueCache("memory", runner, spec, rows)
+        self._past = KeyValueCache("past", runner, spec, rows)
         self._logits = Buffer(runner.device, runner.float_type, rows * spec.vocabulary_size)
 
     @property
@@ -189,5 +189,4 @@ class SentenceEngine:
         return {"logits": self._logits.view((rows, self._spec.vocabulary_size))}
 
     def _step_state(self, rows: int) -> State:
-        caches = {**self._past.views("past", rows), **self._memory.views("memory", rows)}
-        return {**caches, **self._logits_state(rows)}
+        return {**self._past.views(rows), **self._memory.views(rows), **self._logits_state(rows)}

@@ -26,6 +26,7 @@ class Sessions:
         """`strict` makes it an error, and not just slow, if a GPU leaves a node to the CPU."""
         self.device, self._strict = device, strict
         self.float_type = np.dtype(np.float16 if precision == "fp16" else np.float32)
+        self.memory_type = np.dtype(np.int8) if precision == "int8" else self.float_type
         self._folder = bundle_folder / precision
         self._opened: dict[tuple[str, int], Any] = {}
         self._lock = threading.Lock()
@@ -47,6 +48,8 @@ class Sessions:
         # Threads that spin between runs would take the cores from other sessions.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         if self.device.kind == "cpu":
+            # The int8 graphs are final, and its rewrites would only add conversions.
+            options.add_session_config_entry("session.disable_quant_qdq", "1")
             return onnxruntime.InferenceSession(
                 path,
                 options,
