@@ -145,7 +145,8 @@ def compare(model, options):
         for each, quality in zip(contenders, judge(contenders, options.data), strict=True):
             p50, p99 = (typical(each.crowds).percentile_ms(percent) for percent in (50, 99))
             print(
-                f"| {model} | {each.name} | {each.rate:.1f} | {contenders[0].rate / each.rate:.2f}x "
+                f"| {model} | {each.name} | {each.rate:.1f} "
+                f"| {contenders[0].rate / each.rate:.2f}x "
                 f"| {p50:.0f} | {p99:.0f} | {each.alone_ms:.0f} "
                 f"| {each.alone_ms / contenders[0].alone_ms:.2f}x "
                 f"| {max(each.megabytes):.0f} | {quality} |",

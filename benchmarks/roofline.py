@@ -86,12 +86,12 @@ def busy_work(opened, spec):
         shape = spec.preprocessing.height, spec.preprocessing.width, 3
         picture = Picture(np.random.default_rng(0).integers(256, size=shape, dtype="u1"), (0,) * 4)
         return partial(engine.advance, [picture], alone=False), 1
-    endless, rows = spec.generation.model_copy(update={"end_token": -1}), engine.room
+    endless, rows = spec.generation.model_copy(update={"end_token": -1}), engine.capacity
 
     def translate():
         joining = [Search([5] * SENTENCE_TOKENS, 1, SENTENCE_TOKENS, endless) for _ in range(rows)]
         while not engine.advance(joining, alone=False):
-            joining = []
+            joining.clear()
 
     return translate, rows
 

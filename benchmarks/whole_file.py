@@ -11,7 +11,7 @@ from benchmarks import data
 from regard.catalog import DEFAULTS
 
 # By number of beams: the lines to translate, and CTranslate2's best batch size.
-SETTINGS = {1: (3003, 32), 4: (600, 16)}
+SETTINGS = {1: (3003, 64), 4: (600, 16)}
 
 
 def through_regard(translator, lines, beams):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from regard.export import scaling
-from regard.export.scaling import frozen
+from regard.export.scaling import Pair, frozen
 from regard.manifest import Generation
 from regard.models.encoder_decoder import EncoderDecoder
 from regard.models.layers import Attention, FeedForward
@@ -23,14 +23,14 @@ def prepare_classifier(model: ViT | Swin, pixels: Tensor) -> None:
     scaling.balance_classifier(model, pixels)
 
 
-def prepare_translator(model: EncoderDecoder, generation: Generation) -> None:
+def prepare_translator(model: EncoderDecoder, generation: Generation, pairs: list[Pair]) -> None:
     if torch.equal(model.encoder.embedding, model.decoder.embedding):
         model.decoder.embedding = model.encoder.embedding  # so that it is written once
     fold_attention_biases(model)
     shrink_residual_stream(model)
     if generation.repetition_penalty == 1:  # which depends on where zero lies
         center_head(model)
-    scaling.bound_memory(model)
+    scaling.bound_caches(model, pairs)
     scaling.balance_translator(model)
     pad_heads(model)
 

@@ -1,15 +1,16 @@
 """Moves size between weights, so that int8's few levels go where they count.
 
-No function changes here. Activations are measured on inputs that are made up, and differ from
-those of the check, so a model needs no calibration data and the check still tests something.
+No function changes here. Activations are measured on built-in inputs, so a model needs no
+calibration data, and nothing of a user's samples enters a bundle.
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from random import Random
 
 import torch
 from torch import Tensor, nn
 
-from regard.models.encoder_decoder import EncoderDecoder, Layer
+from regard.models.encoder_decoder import EncoderDecoder, EncoderDecoderConfig, Layer
 from regard.models.swin import Block as SwinBlock
 from regard.models.swin import PatchMerging, Swin
 from regard.models.vit import Block as ViTBlock
@@ -17,13 +18,15 @@ from regard.models.vit import ViT
 
 Group = tuple[nn.Module, list[nn.Linear]]
 """A norm that only linear layers read, with those layers."""
+Pair = tuple[list[int], list[int]]
+"""A source's tokens, and its translation's."""
 
 MAX_FACTOR = 256
 # How much of a channel's balance follows its activations, and not its weights (Xiao et al., 2023).
 ACTIVATION_SHARE = 0.4
 RANDOM_SENTENCE_TOKENS = (4, 8, 16, 32, 64, 64, 64, 128)
-# With T5, about one in a million of a news text's keys and values lies past this.
-MEMORY_HEADROOM = 1.75
+# Past the largest value that was measured.
+CACHE_HEADROOM = 1.75
 
 
 def balance_classifier(model: ViT | Swin, pixels: Tensor) -> None:
@@ -51,19 +54,23 @@ def balance_translator(model: EncoderDecoder) -> None:
         _balance(norm, readers, _channel_sizes(readers))
 
 
-def bound_memory(model: EncoderDecoder) -> None:
-    """Bring each channel of the cross-attention's keys and values within -1 to 1."""
-    stack, random = model.config.encoder, torch.Generator().manual_seed(0)
+def bound_caches(model: EncoderDecoder, pairs: Iterable[Pair]) -> None:
+    """Bring each channel of the decoder's keys and values within -1 to 1.
 
-    def encode_random_tokens() -> None:
-        for length in (min(each, stack.max_tokens) for each in RANDOM_SENTENCE_TOKENS):
-            tokens = torch.randint(stack.vocabulary_size, (1, length), generator=random)
-            model.memorize(model.encode(tokens, torch.arange(length)))
+    Random tokens reach the whole vocabulary, and real translations what only language does.
+    """
+    layers = model.decoder.each_layer()
+    attentions = [x for layer in layers for x in (layer.attention, layer.cross_attention)]
 
-    peaks = _measure_peaks(model.memory_projections(), encode_random_tokens)
-    for attention in (layer.cross_attention for layer in model.decoder.each_layer()):
+    def translate() -> None:
+        for source, target in [*pairs, *_random_pairs(model.config)]:
+            encoded = model.encode(torch.tensor([source]), torch.arange(len(source)))
+            model.decode(torch.tensor([target]), torch.arange(len(target)), encoded)
+
+    peaks = _measure_peaks([x for each in attentions for x in (each.key, each.value)], translate)
+    for attention in attentions:
         keys, values = (
-            _relative(peaks[each]) * _typical(peaks[each]) * MEMORY_HEADROOM
+            _relative(peaks[each]) * _typical(peaks[each]) * CACHE_HEADROOM
             for each in (attention.key, attention.value)
         )
         _scale_outputs(attention.key, 1 / keys)
@@ -74,6 +81,16 @@ def bound_memory(model: EncoderDecoder) -> None:
 
 def frozen(tensor: Tensor) -> nn.Parameter:
     return nn.Parameter(tensor, requires_grad=False)
+
+
+def _random_pairs(config: EncoderDecoderConfig) -> Iterator[Pair]:
+    random = Random(0)
+    for length in RANDOM_SENTENCE_TOKENS:
+        source, target = (
+            random.choices(range(stack.vocabulary_size), k=min(length, stack.max_tokens))
+            for stack in (config.encoder, config.decoder)
+        )
+        yield source, target
 
 
 def _groups(module: nn.Module) -> Iterator[Group]:

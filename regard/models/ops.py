@@ -80,8 +80,8 @@ def append_and_attend(
 
 
 @fused
-def as_memory(x: Tensor) -> Tensor:
-    """Keys or values within -1 to 1, in the type that `attend_cached` reads."""
+def as_cached(x: Tensor) -> Tensor:
+    """Keys or values within -1 to 1, in the type that a cache holds."""
     return x
 
 

@@ -36,6 +36,9 @@ _OUT_OF_MEMORY = re.compile("out of memory|failed to allocate|alloc_failed", re.
 
 
 class ModelEngine(Engine, Protocol):
+    capacity: int
+    """The most rows that a step has."""
+
     def warm_up(self) -> None:
         """Run every shape that the device must capture."""
 
@@ -147,7 +150,7 @@ class Lanes:
         self._check(engine)
         if lane == count - 1:
             rate = count / engine.input_cost(_thread_seconds)
-            self.facts = Facts(runner.device, self._precision, count * engine.room, rate)
+            self.facts = Facts(runner.device, self._precision, count * engine.capacity, rate)
         return engine
 
     def _check(self, engine: ModelEngine) -> None:

@@ -22,7 +22,7 @@ def test_a_bounded_memory_fills_its_range_and_changes_no_logit(model):
     encoded = model.encode(source, positions)
     expected = model.decode(source, positions, encoded)
     assert model.memorize(encoded).abs().max() > 2
-    scaling.bound_memory(model)
+    scaling.bound_caches(model, [])
     peaks = model.memorize(encoded).abs().amax((0, 1))
     assert 0.25 < peaks.min() < peaks.max() <= 1
     torch.testing.assert_close(model.decode(source, positions, encoded), expected)

@@ -27,7 +27,7 @@ def _split_bias(x: Value) -> tuple[Value, Value | None]:
 
 
 class Fp16Lowering(Lowering):
-    float_type = memory_type = np.float16
+    float_type = cache_type = np.float16
 
     def gelu(self, x: Value, approximate: str = "none") -> Value:
         product, bias = _split_bias(x)

@@ -17,11 +17,14 @@ from torch import Tensor
 
 from regard.export.graphs.builder import Value, Weights
 from regard.export.graphs.lowering import Hints, Lowering
+from regard.models.ops import MASKED
 
 # Activations that barely go below zero: their lowest value, and the byte that stands for zero.
 ONE_SIDED = {"Relu": (0.0, 0), "Gelu": (-0.17, 24)}
 # Of a signed byte that spans -1 to 1.
 STEP = 1 / 127
+# A bias below this, such as Swin's mask, gives denormal weights. Those are slow, and zeros are not.
+FAINT = -80
 PRODUCT = "com.microsoft.MatMulIntegerToFloat"
 
 
@@ -47,7 +50,7 @@ def quantize_weight(weight: Tensor, levels: int = 127) -> list[NDArray[Any]]:
 
 class Int8Lowering(Lowering):
     weight_levels: ClassVar[int] = 127
-    memory_type = np.int8
+    cache_type = np.int8
 
     def __init__(self, weights: Weights, hints: Hints) -> None:
         super().__init__(weights, hints)
@@ -111,7 +114,7 @@ class Int8Lowering(Lowering):
         steps = self.mul(peaks, 1 / (255 - zero))
         return [self.op("QuantizeLinear", x, steps, zeros, axis=-1, block_size=width), steps, byte]
 
-    def as_memory(self, x: Value) -> Value:
+    def as_cached(self, x: Value) -> Value:
         return self.op("QuantizeLinear", x, self._value(STEP), self.literal(0, np.int8))
 
     def best_index(self, scores: Value, count: int) -> Value:
@@ -123,6 +126,20 @@ class Int8Lowering(Lowering):
         place = self.op("ArgMax", self.op("GatherND", scores, block, batch_dims=1), axis=1)
         index = self.op("Add", self.op("Mul", block, self.literal(size)), place)
         return self.reshape(index, -1)
+
+    def attend(
+        self,
+        query: Value,
+        key: Value,
+        value: Value,
+        heads: int,
+        scale: float,
+        bias: Value | Tensor | None,
+        lengths: Value | None,
+    ) -> Value:
+        if isinstance(bias, Tensor):
+            bias = bias.masked_fill(bias < FAINT, MASKED)
+        return super().attend(query, key, value, heads, scale, bias, lengths)
 
     # The standard Attention operator reads a cache's whole capacity on a CPU. GroupQueryAttention
     # stops at each row's length, but has no fp32 kernel on a GPU.
@@ -139,16 +156,8 @@ class Int8Lowering(Lowering):
     ) -> Value:
         self._no_tokens = self._no_tokens or self.narrow(query, 1, 0, 0)
         inputs = query, self._no_tokens, self._no_tokens, keys, values
-        sizes = self._cache_sizes(keys, self.op("Sub", lengths, self.literal(1)))
-        steps = [self.literal([STEP], np.float32)] * 2
-        mixed, *same_caches = self._group_attention(
-            [*inputs, *sizes, None, None, None, bias, None, *steps],
-            heads,
-            scale,
-            k_quant_type="PER_TENSOR",
-            v_quant_type="PER_TENSOR",
-            kv_cache_bit_width=8,
-        )
+        last = self.op("Sub", lengths, self.literal(1))
+        mixed, *same_caches = self._group_attention(inputs, heads, scale, bias, last)
         # It insists on these outputs, and copies nothing if they are bound to its inputs.
         for cache, same in zip((keys, values), same_caches, strict=True):
             self._side_outputs[f"new_{cache.name}"] = same
@@ -167,16 +176,27 @@ class Int8Lowering(Lowering):
         positions: Value,
     ) -> list[Value]:
         inputs = self._side_by_side([query, key, value]), None, None, keys, values
-        sizes = self._cache_sizes(keys, positions)
-        return self._group_attention([*inputs, *sizes, None, None, None, bias], heads, scale)
-
-    def _cache_sizes(self, cache: Value, last_positions: Value) -> tuple[Value, Value]:
-        capacity = self._inputs[cache.name].shape[2]
-        last = self.op("Cast", last_positions, to=TensorProto.INT32)
-        return last, self.literal([capacity], np.int32)
+        return self._group_attention(inputs, heads, scale, bias, positions)
 
     def _group_attention(
-        self, inputs: list[Value | None], heads: int, scale: float, **options: Any
+        self,
+        inputs: tuple[Value | None, Value | None, Value | None, Value, Value],
+        heads: int,
+        scale: float,
+        bias: Value | None,
+        last_positions: Value,
     ) -> list[Value]:
-        options |= {"num_heads": heads, "kv_num_heads": heads, "scale": scale}
-        return self.node("com.microsoft.GroupQueryAttention", *inputs, outputs=(0, 1, 2), **options)
+        last = self.op("Cast", last_positions, to=TensorProto.INT32)
+        capacity = self.literal([self._inputs[inputs[-1].name].shape[2]], np.int32)
+        step = self.literal([STEP], np.float32)
+        return self.node(
+            "com.microsoft.GroupQueryAttention",
+            *(*inputs, last, capacity, None, None, None, bias, None, step, step),
+            outputs=(0, 1, 2),
+            num_heads=heads,
+            kv_num_heads=heads,
+            scale=scale,
+            k_quant_type="PER_TENSOR",
+            v_quant_type="PER_TENSOR",
+            kv_cache_bit_width=8,
+        )

@@ -31,7 +31,7 @@ class Hints:
 
 class Lowering(Builder):
     float_type: ClassVar[type[np.floating[Any]]] = np.float32
-    memory_type: ClassVar[type[np.generic]] = np.float32
+    cache_type: ClassVar[type[np.generic]] = np.float32
 
     def __init__(self, weights: Weights, hints: Hints) -> None:
         super().__init__(weights)
@@ -64,7 +64,7 @@ class Lowering(Builder):
         return self.model(inputs, outputs | self._side_outputs)
 
     def _element_type(self, dtype: str) -> int:
-        own = {"float": self.float_type, "memory": self.memory_type}
+        own = {"float": self.float_type, "cached": self.cache_type}
         return helper.np_dtype_to_tensor_dtype(np.dtype(own.get(dtype, dtype)))
 
     def _value(self, operand: Operand, transposed: bool = False) -> Value:
@@ -134,7 +134,7 @@ class Lowering(Builder):
     def take(self, x: Operand, dim: int, indices: Operand) -> Value:
         return self.op("Gather", self._value(x), self._value(indices), axis=dim)
 
-    def as_memory(self, x: Value) -> Value:
+    def as_cached(self, x: Value) -> Value:
         return x
 
     def write_lines(self, table: Value, lines: Value, contents: Value) -> Value:

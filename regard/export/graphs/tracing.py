@@ -14,9 +14,9 @@ from torch import Tensor, fx
 
 @dataclass(frozen=True)
 class Input:
-    """A named size is dynamic. `float` and `memory` stand for the precision's own types."""
+    """A named size is dynamic. `float` and `cached` stand for the precision's own types."""
 
-    dtype: Literal["float", "memory", "int64", "uint8"]
+    dtype: Literal["float", "cached", "int64", "uint8"]
     shape: tuple[int | str, ...]
 
 

@@ -19,7 +19,7 @@ Tensors = Mapping[str, Tensor]
 def _encode(model: EncoderDecoder, inputs: Tensors) -> Tensors:
     encoded = model.encode(inputs["source"], inputs["positions"], inputs["lengths"])
     lines = inputs["first_lines"].unflatten(1, (-1, 1, 1)) + inputs["line_offsets"]
-    contents = ops.as_memory(model.memorize(encoded))
+    contents = ops.as_cached(model.memorize(encoded))
     return {"new_table": ops.write_lines(inputs["table"], lines, contents)}
 
 
@@ -82,16 +82,14 @@ def translation_traces(model: EncoderDecoder, generation: Generation) -> dict[st
 
     config = model.config
     heads, size = config.decoder.heads, config.decoder.head_size
-    offsets = integers(line_offsets=(2 * config.decoder.layers * heads, 1))
-    past_table = {"table": Input("float", ("lines", size))} | offsets
-    memory_table = {"table": Input("memory", ("lines", size))} | offsets
-    cache_parts = {
-        "past": Input("float", ("rows", heads, config.decoder.max_tokens, size)),
-        "memory": Input("memory", ("rows", heads, config.encoder.max_tokens, size)),
+    table = {
+        "table": Input("cached", ("lines", size)),
+        **integers(line_offsets=(2 * config.decoder.layers * heads, 1)),
     }
+    capacities = {"past": config.decoder.max_tokens, "memory": config.encoder.max_tokens}
     caches = {
-        f"{name}_{kind}_{n}": part
-        for name, part in cache_parts.items()
+        f"{name}_{kind}_{n}": Input("cached", ("rows", heads, capacity, size))
+        for name, capacity in capacities.items()
         for n in range(config.decoder.layers)
         for kind in Cache._fields
     }
@@ -107,10 +105,9 @@ def translation_traces(model: EncoderDecoder, generation: Generation) -> dict[st
         target_positions=("target",),
     )
     return {
-        "encode": trace(partial(_encode, model), encode | memory_table),
+        "encode": trace(partial(_encode, model), encode | table),
         "step": trace(partial(_step, model, generation), step | caches),
         "rank": trace(partial(_rank, model, generation), rank),
-        "move_past": trace(_move, move | past_table),
-        "move_memory": trace(_move, move | memory_table),
+        "move": trace(_move, move | table),
         "explain": trace(partial(_explain, model), explain),
     }

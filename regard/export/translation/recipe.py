@@ -38,9 +38,10 @@ def translation_recipe(source: TranslatorSource, samples: Path | None) -> Recipe
         files[SPELLINGS_FILE] = json.dumps(spellings, ensure_ascii=False)
 
     examples = partial(_examples, source, reader, writer)
-    checked = examples(probes.sample_sentences(samples) if samples else probes.SENTENCES)
-    golden = _case(examples(probes.SENTENCES[:2]), GOLDEN_STEPS)
-    rewrites.prepare_translator(model, source.generation)
+    built_in = examples(probes.SENTENCES)
+    checked = examples(probes.sample_sentences(samples)) if samples else built_in
+    golden = _case(built_in[:2], GOLDEN_STEPS)
+    rewrites.prepare_translator(model, source.generation, [(x.source, x.target) for x in built_in])
     config = model.config
     spec = Translation(
         directions=languages.directions,

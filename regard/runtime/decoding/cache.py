@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,20 +24,13 @@ class KeyValueCache:
     table of lines, a line being one head's key or value for one token.
     """
 
-    def __init__(
-        self, name: Literal["past", "memory"], runner: Runner, spec: Translation, rows: int
-    ) -> None:
-        """The past is of a translation's own tokens, and the memory is of its source's."""
-        dtype, capacity = {
-            "past": (runner.float_type, spec.max_target_tokens),
-            "memory": (runner.memory_type, spec.max_source_tokens),
-        }[name]
-        self._name, self._runner, self._layers = name, runner, spec.decoder_layers
+    def __init__(self, runner: Runner, spec: Translation, rows: int, capacity: int) -> None:
+        self._runner, self._layers = runner, spec.decoder_layers
         self._row_shape = spec.heads, capacity, spec.head_size
         self._row_lines = spec.heads * capacity
         part_starts = np.arange(2 * self._layers) * rows * self._row_lines
         self._part_size = rows * math.prod(self._row_shape)
-        self._buffer = Buffer(runner.device, dtype, len(part_starts) * self._part_size)
+        self._buffer = Buffer(runner.device, runner.cache_type, len(part_starts) * self._part_size)
         self.table = self._buffer.view((len(part_starts) * rows * self._row_lines, spec.head_size))
         self.line_offsets = (part_starts[:, None] + np.arange(spec.heads) * capacity).reshape(-1, 1)
         """From a token's first line to its line for each layer's keys and values, by head."""
@@ -47,9 +39,8 @@ class KeyValueCache:
         """The first line of each of these rows' first tokens: [rows, length]."""
         return np.asarray(np.array(rows)[:, None] * self._row_lines + np.arange(length))
 
-    def views(self, rows: int) -> State:
-        kinds = f"{self._name}_keys", f"{self._name}_values"
-        parts = [f"{kind}_{n}" for n in range(self._layers) for kind in kinds]
+    def views(self, name: str, rows: int) -> State:
+        parts = [f"{name}_{kind}_{n}" for n in range(self._layers) for kind in ("keys", "values")]
         return {
             part: self._buffer.view((rows, *self._row_shape), index * self._part_size)
             for index, part in enumerate(parts)
@@ -72,15 +63,15 @@ class KeyValueCache:
         longest = max(lengths)
         used = np.arange(longest) < np.array(lengths)[:, None]
         pairs = np.stack([self.first_lines(rows, longest)[used] for rows in (sources, targets)], 1)
-        device, graph, state = self._runner.device, f"move_{self._name}", {"table": self.table}
+        device, state = self._runner.device, {"table": self.table}
         for start in range(0, len(pairs), MOVED_TOKENS):
             part = device.pad_rows(pairs[start : start + MOVED_TOKENS])
             feeds = {"source_lines": part[:, :1], "target_lines": part[:, 1:]}
             feeds["line_offsets"] = self.line_offsets
             if device.batched:
-                self._runner.repeat(graph, None, feeds, lambda _: state)
+                self._runner.repeat("move", self.table, feeds, lambda _: state)
             else:
-                self._runner.once(graph, feeds, state, wide=False)
+                self._runner.once("move", feeds, state, wide=False)
 
     def warm_up(self) -> None:
         for tokens in self._runner.device.captured_sizes(MOVED_TOKENS):

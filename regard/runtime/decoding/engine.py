@@ -18,8 +18,8 @@ from regard.runtime.devices.buffers import Buffer
 from regard.runtime.devices.device import BUCKETS
 from regard.runtime.devices.runner import Arrays, Runner, State, finite
 
-# A core's matrix products are near their best rate at this many rows; more only cost memory.
-CPU_ROWS = 32
+# More rows would share each read of the weights, but make every step, and a short text, slower.
+CPU_ROWS = 64
 GPU_ROWS = 256
 GPU_CACHE_BYTES = 3 * 2**30
 # Of the memory that is free when a model starts.
@@ -47,16 +47,17 @@ def _bucket_below(limit: float) -> int:
 class SentenceEngine:
     def __init__(self, runner: Runner, spec: Translation) -> None:
         self._runner, self._device, self._spec = runner, runner.device, spec
-        self._rows = rows = _cache_rows(runner, spec)
+        self.capacity = rows = _cache_rows(runner, spec)
         self._scheduler = Scheduler(rows)
         self._steps = itertools.count(1)
-        self._memory = KeyValueCache("memory", runner, spec, rows)
-        self._past = KeyValueCache("past", runner, spec, rows)
+        self._memory = KeyValueCache(runner, spec, rows, spec.max_source_tokens)
+        self._past = KeyValueCache(runner, spec, rows, spec.max_target_tokens)
         self._logits = Buffer(runner.device, runner.float_type, rows * spec.vocabulary_size)
 
     @property
     def room(self) -> int:
-        return self._scheduler.room
+        # A CPU encodes newcomers one by one, while all the other rows wait.
+        return min(self._scheduler.room, self.capacity if self._device.batched else MAX_BEAM_SIZE)
 
     def advance(
         self, joining: Sequence[Search], alone: bool
@@ -69,7 +70,7 @@ class SentenceEngine:
         positions = [len(beam.tokens) - 1 for beam in plan.beams]
         lengths = [len(beam.search.source) for beam in plan.beams]
         if not self._device.batched and next(self._steps) % STEPS_PER_TRIM == 0:
-            unused = [0] * (self._rows - len(plan.beams))
+            unused = [0] * (self.capacity - len(plan.beams))
             self._past.trim(positions + unused)
             self._memory.trim(lengths + unused)
         outputs = self._step([beam.tokens[-1] for beam in plan.beams], positions, lengths)
@@ -84,13 +85,17 @@ class SentenceEngine:
     def clear(self) -> None:
         for search in self._scheduler.searches:
             search.restart()
-        self._scheduler = Scheduler(self._rows)
+        self._scheduler = Scheduler(self.capacity)
         self._memory.scrub()
         self._past.scrub()
 
     def input_cost(self, measure: Callable[[Callable[[], object]], float]) -> float:
         length = min(USUAL_TOKENS, self._spec.max_source_tokens, self._spec.max_target_tokens)
-        tokens, rows, batch = [self._spec.generation.end_token], self._rows, self._device.max_batch
+        tokens, rows, batch = (
+            [self._spec.generation.end_token],
+            self.capacity,
+            self._device.max_batch,
+        )
         encode = partial(self._encode, dict.fromkeys(range(min(batch, rows)), tokens * length))
         step = partial(self._step, tokens * rows, [length // 2] * rows, [length] * rows)
         step()  # the first one pays for the cache's pages
@@ -98,7 +103,7 @@ class SentenceEngine:
 
     def warm_up(self) -> None:
         token, sizes = self._spec.generation.end_token, self._device.captured_sizes
-        for rows in sizes(min(self._rows, self._device.max_batch)):
+        for rows in sizes(min(self.capacity, self._device.max_batch)):
             for length in sizes(self._spec.max_source_tokens):
                 if length >= SHORTEST_PADDED_SOURCE and rows <= self._encoded_together(length):
                     self._encode(dict.fromkeys(range(rows), [token] * length))
@@ -107,7 +112,7 @@ class SentenceEngine:
         if self._device.kind == "cuda":  # so that its memory is taken now, and cannot fail later
             spec = self._spec
             self.explain([token] * spec.max_source_tokens, [token] * (spec.max_target_tokens - 1))
-        for rows in sizes(self._rows):
+        for rows in sizes(self.capacity):
             self._step([token] * rows, [0] * rows, [1] * rows)
             self._rank(rows)
 
@@ -133,7 +138,8 @@ class SentenceEngine:
             "target": np.array([target]),
             "target_positions": np.arange(len(target)),
         }
-        return finite(self._runner.once("explain", feeds))
+        # A page's tags need this for every sentence, while the other cores are busy.
+        return finite(self._runner.once("explain", feeds, wide=False))
 
     def _choose(self, best: list[int], rows: int) -> None:
         """Let each search take its step, and fetch from the device only what one of them needs."""
@@ -189,4 +195,5 @@ class SentenceEngine:
         return {"logits": self._logits.view((rows, self._spec.vocabulary_size))}
 
     def _step_state(self, rows: int) -> State:
-        return {**self._past.views(rows), **self._memory.views(rows), **self._logits_state(rows)}
+        caches = {**self._past.views("past", rows), **self._memory.views("memory", rows)}
+        return {**caches, **self._logits_state(rows)}

@@ -62,7 +62,7 @@ class Runner:
 
     def __init__(self, sessions: Sessions) -> None:
         self.device, self.float_type = sessions.device, sessions.float_type
-        self.memory_type = sessions.memory_type
+        self.cache_type = sessions.cache_type
         self.wide = True
         """Whether runs may take every core; the lane decides before each piece of work."""
         self._sessions = sessions

@@ -26,7 +26,7 @@ class Sessions:
         """`strict` makes it an error, and not just slow, if a GPU leaves a node to the CPU."""
         self.device, self._strict = device, strict
         self.float_type = np.dtype(np.float16 if precision == "fp16" else np.float32)
-        self.memory_type = np.dtype(np.int8) if precision == "int8" else self.float_type
+        self.cache_type = np.dtype(np.int8) if precision == "int8" else self.float_type
         self._folder = bundle_folder / precision
         self._opened: dict[tuple[str, int], Any] = {}
         self._lock = threading.Lock()

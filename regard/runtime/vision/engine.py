@@ -16,11 +16,12 @@ class PictureEngine:
         preprocessing, self._layers = spec.preprocessing, spec.attention_layers
         self._runner, self._device = runner, runner.device
         self._shape = preprocessing.height, preprocessing.width, 3
+        self.capacity = self._device.max_batch
         self._batch = self._device.staging((self.room, *self._shape))
 
     @property
     def room(self) -> int:
-        return self._device.max_batch
+        return self.capacity
 
     def advance(
         self, joining: Sequence[Picture], alone: bool

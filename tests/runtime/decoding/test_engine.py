@@ -56,14 +56,24 @@ def test_trimming_the_cache_changes_no_translation(bundles, monkeypatch):
     assert run() == expected
 
 
-def test_dropping_a_search_frees_its_rows_and_changes_no_other(bundles):
+def test_dropping_a_search_frees_its_rows_and_changes_no_other(bundles, monkeypatch):
+    monkeypatch.setattr("regard.runtime.decoding.engine.CPU_ROWS", 8)
     engine, generation = make_engine(bundles, "int8")
-    room = engine.room
     [expected] = decode(engine, [Search([5, 6, 7], 1, 20, generation)], one_at_a_time=True)
     dropped, kept = Search([9] * 9, 4, 20, generation), Search([5, 6, 7], 1, 20, generation)
     assert not engine.advance([dropped, kept], alone=True)
+    assert engine.room == 3
     engine.drop([dropped])
-    assert engine.room == room - 1
+    assert engine.room == 7
     while not (finished := engine.advance([], alone=True)):
         pass
     assert finished == [(kept, [expected])]
+
+
+def test_a_cpu_fills_its_rows_a_few_at_a_time(bundles):
+    engine, generation = make_engine(bundles, "int8")
+    endless, joined = generation.model_copy(update={"end_token": -1}), []
+    while engine.room:
+        joined.append(engine.room)
+        engine.advance([Search([5], 1, 100, endless) for _ in range(engine.room)], alone=False)
+    assert joined == [8] * 8
