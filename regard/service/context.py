@@ -18,7 +18,8 @@ from regard.service.traffic.tally import Tally
 from regard.service.traffic.visit import Visit
 from regard.settings import ServerSettings
 
-VISIT = "regard.visit"
+# Keys in a request's scope.
+CONTEXT, VISIT = "regard.context", "regard.visit"
 # In the tally: how many workers have their models.
 READY = "/ready"
 
@@ -43,7 +44,7 @@ class PlainRoute(APIRoute):
 
 
 def context_of(request: Request) -> Context:
-    context: Context = request.app.state.context
+    context: Context = request.scope[CONTEXT]
     return context
 
 

@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from regard import errors
-from regard.service.context import answer, visit_of
+from regard.service.context import answer
 from regard.service.process.connection import CLIENT_CLOSED
 from regard.service.traffic.visit import Visit
 from regard.service.wire.schemas import Failure
@@ -41,8 +41,9 @@ def answer_error(error: Exception, visit: Visit) -> Response:
     return response
 
 
-async def handle(request: Request, error: Exception) -> Response:
-    return answer_error(error, visit_of(request))
+async def leave_to_gate(_: Request, error: Exception) -> Response:
+    """In place of the framework's own answers to errors."""
+    raise error
 
 
 def describe(error: Exception, visit: Visit) -> tuple[int, str]:

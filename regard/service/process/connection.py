@@ -2,7 +2,7 @@
 
 import asyncio
 from http import HTTPStatus
-from typing import Any
+from typing import Any, cast
 
 import httptools
 from pydantic_core import to_json
@@ -17,6 +17,24 @@ MAX_URL_BYTES = 2 * 2**20
 # Key in a request's scope: the status that says why its connection ended early.
 CUT_OFF = "regard.cut_off"
 CLIENT_CLOSED = 499
+
+
+class _HeadWithBody:
+    """A transport for one answer. uvicorn writes its head alone, which costs a system call."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self.close, self.is_closing = transport.close, transport.is_closing
+        self._transport = transport
+        self._head: bytes | None = None
+
+    def write(self, data: bytes) -> None:
+        if self._head is None and not data.startswith(b"HTTP/1.1 100"):
+            self._head = data
+        elif self._head:
+            self._transport.writelines((self._head, data))
+            self._head = b""
+        else:
+            self._transport.write(data)
 
 
 class Connection(HttpToolsProtocol):
@@ -66,6 +84,8 @@ class Connection(HttpToolsProtocol):
         self.url, _, query = url.partition(b"?")  # the URL parser stops at 64 KiB
         super().on_headers_complete()
         self.url, self.scope["query_string"] = url, query
+        if self.scope["method"] == "POST":  # whose answer always has a body
+            self.cycle.transport = cast(asyncio.Transport, _HeadWithBody(self.transport))
 
     def on_body(self, body: bytes) -> None:
         super().on_body(body)

@@ -1,6 +1,7 @@
 """An HTTP server: it listens at once, is ready when its models are, and drains to stop."""
 
 import asyncio
+import gc
 import logging
 import signal
 import socket
@@ -96,6 +97,7 @@ class Server(uvicorn.Server):
         except Exception as error:
             self.failure, self.should_exit = error, True
             return
+        gc.freeze()  # what is loaded stays, so later collections need not look at it
         self.context.registry.fill(ranks)
         plan.tally.add(READY, 1)
         if plan.tally[READY] == plan.tally.workers:

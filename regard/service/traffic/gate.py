@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from regard.errors import NotReadyError, release_frames
 from regard.runtime.scheduling.tickets import issued_ticket
-from regard.service.context import VISIT, Context, PlainRoute
+from regard.service.context import CONTEXT, VISIT, Context, PlainRoute
 from regard.service.failures import answer_error
 from regard.service.process.connection import CUT_OFF
 from regard.service.traffic.visit import Visit
@@ -33,6 +33,7 @@ class Gate:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         visit = scope[VISIT] = Visit.of(scope)
+        scope[CONTEXT] = self._context
         issued_ticket.set(visit.ticket)
 
         async def send_stamped(message: Message) -> None:

@@ -20,6 +20,9 @@ def configure_logs(format: LogFormat) -> None:
     handler.addFilter(lambda record: record.name.startswith(("regard", "uvicorn", "asyncio")))
     logging.basicConfig(handlers=[handler], level=logging.ERROR, force=True)
     logging.captureWarnings(True)
+    # No line shows these, and each request's would look them up.
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
+    logging._srcfile = None
     logging.getLogger("regard").handlers.clear()
     logging.getLogger("regard").setLevel(logging.INFO)
 
