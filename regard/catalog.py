@@ -73,7 +73,8 @@ def resolve_one(model: str, task: Task | None = None) -> Entry:
 def require_export_extra(source: str) -> None:
     if not all(map(importlib.util.find_spec, EXPORT_MODULES)):
         raise ExportError(
-            f"Exporting {source} needs the export extra: pip install 'regard[export]'"
+            f"Exporting {source} needs the export extra; in regard's folder, run "
+            "pip install '.[export]'"
         )
 
 

@@ -7,7 +7,7 @@ import click
 from pydantic_core import to_json
 
 from regard import api
-from regard.cli.flags import flags_from, given, text_flags, text_options
+from regard.cli.flags import MODEL_HELP, flags_from, given, text_flags, text_options
 from regard.export_options import flags_for
 from regard.runtime.translation.alignment import Kind
 from regard.runtime.translation.answers import attention_answer
@@ -19,7 +19,7 @@ from regard.text_files import decode_text
 @click.command()
 @click.argument("file", default="-", type=click.File("rb"))
 @click.option("-o", "--output", type=Path, help="Write to this file; a .png gets the overlay.")
-@click.option("--model", help="As for `regard serve`. [default: vit, or t5 with --target]")
+@click.option("--model", help=f"{MODEL_HELP} [default: vit, or t5 with --target]")
 @click.option("--layer", type=int, help="From 0. [default: a picture's last, a text's mean]")
 @click.option("--head", type=int, help="From 0. [default: the mean of all]")
 @click.option("--method", type=click.Choice(get_args(Method)), help="For a picture.")
@@ -31,10 +31,10 @@ from regard.text_files import decode_text
 def attention(
     file: BinaryIO, output: Path | None, model: str | None, target: str | None, **options: Any
 ) -> None:
-    """Show what a model looked at in a picture FILE or, with --target, in a text.
+    """Show what a model looked at.
 
-    It writes what /attention/image or /attention/text answers, and reads standard input if no
-    FILE is named.
+    FILE is a picture or, with --target, a text; by default standard input. It writes the JSON
+    that /attention/image or /attention/text answers, or with `-o map.png` the map as a picture.
     """
     for_both, for_picture, for_text = (
         given({name: options.pop(name) for name in names})

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO, get_args
 import click
 
 from regard import api, catalog
-from regard.cli.flags import EXISTING, flags_from, given, text_flags, text_options
+from regard.cli.flags import EXISTING, MODEL_HELP, flags_from, given, text_flags, text_options
 from regard.cli.terminal import printable, progress_bar, with_progress
 from regard.export_options import OPTIONS_FILE, ExportOptions
 from regard.manifest import Precision
@@ -56,23 +56,25 @@ def serve(**options: Any) -> None:
 )
 @flags_from(ExportOptions)
 def export(source: str, output: Path, **options: Any) -> None:
-    """Export SOURCE, a Hugging Face model id, a checkpoint folder or a file of weights.
+    """Turn a checkpoint into a checked bundle.
 
-    The options from --base on say what a bare file cannot, and override what a config says.
+    SOURCE is a Hugging Face model id, a checkpoint folder or a file of weights. The options from --base on say what a bare file cannot, and override what a config says.
     """
     catalog.require_export_extra(source)
     from regard.export import export_bundle
 
     click.echo(export_bundle(source, output, **given(options)).manifest.describe())
-    click.echo(f"Wrote {output}")
+    click.echo(f"Wrote {output}; `regard eval` measures it, and `regard serve` serves it.")
 
 
 @click.command()
 @click.argument(
     "paths", metavar="FILE|FOLDER...", nargs=-1, required=True, type=click.Path(path_type=Path)
 )
-@click.option("--model", default="vit", show_default=True, help="As for `regard serve`.")
-@click.option("--top-k", default=5, show_default=True, type=click.IntRange(min=1))
+@click.option("--model", default="vit", show_default=True, help=MODEL_HELP)
+@click.option(
+    "--top-k", default=5, show_default=True, type=click.IntRange(min=1), help="Classes to show."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print what /classify/batch answers.")
 @flags_from(ModelSettings)
 def classify(paths: list[Path], model: str, top_k: int, as_json: bool, **options: Any) -> None:
@@ -100,11 +102,14 @@ def classify(paths: list[Path], model: str, top_k: int, as_json: bool, **options
 @click.command()
 @click.argument("file", default="-", type=click.File("rb"))
 @click.option("--target", required=True, help="The language to translate into, such as de.")
-@click.option("--model", default="t5", show_default=True, help="As for `regard serve`.")
+@click.option("--model", default="t5", show_default=True, help=MODEL_HELP)
 @text_flags
 @flags_from(ModelSettings)
 def translate(file: BinaryIO, target: str, model: str, **options: Any) -> None:
-    """Translate a UTF-8 text FILE, or standard input, and keep its layout."""
+    """Translate text or HTML, and keep its layout.
+
+    It reads a UTF-8 FILE, or else standard input, and writes to standard output.
+    """
     text, choices, pieces = decode_text(file.read()), text_options(file, options), []
     with (
         api.load_translator(model, **given(options)) as translator,

@@ -11,10 +11,19 @@ from regard.cli.commands import classify, export, serve, translate
 from regard.cli.evaluate import evaluate
 from regard.errors import RegardError, describe_invalid
 
+EXAMPLES = """\b
+Start with one of these. The default models download on first use.
+  regard serve
+  regard classify cat.jpg
+  regard translate letter.txt --target de
+  regard export ./my-fine-tune -o bundles/mine
+"""
+
 
 @click.group(
     commands=[serve, export, classify, translate, attention, evaluate],
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog=EXAMPLES,
 )
 @click.version_option(package_name="regard")
 def regard() -> None:
@@ -26,9 +35,12 @@ def main() -> None:
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)
     try:
-        regard(standalone_mode=False)
+        regard(prog_name="regard", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:
         sys.exit(error.format_message())
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "regard"
+        sys.exit(f"Error: {' '.join(error.format_message().split())} See `{command} --help`.")
     except click.ClickException as error:
         sys.exit(f"Error: {error.format_message()}")
     except ValidationError as error:

@@ -32,7 +32,7 @@ def evaluate(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Measure MODEL's accuracy or BLEU, and its speed, at each precision.
+    """Measure accuracy or BLEU, and speed, at each precision.
 
     For a classifier, DATA is a folder with a folder per class, or a file with a picture's name
     and its class on each line. For a translator it is a file of sources and one of references,

@@ -13,6 +13,7 @@ from regard.runtime.text.document import Format
 from regard.text_files import read_pairs
 
 EXISTING = click.Path(exists=True, path_type=Path)
+MODEL_HELP = "A bundle, a checkpoint, a Hugging Face model id, or vit, swin or t5."
 _TEXT_FLAGS = (
     click.option("--source", help="The text's language. [default: auto]"),
     click.option(
@@ -72,4 +73,5 @@ def _shape(flag: str, annotation: Any) -> tuple[str, dict[str, Any]]:
     if get_origin(annotation) is Literal:
         return flag, {"metavar": "|".join(get_args(annotation))}
     repeats = any(get_origin(each) is list for each in (annotation, *get_args(annotation)))
-    return flag, {"metavar": "VALUE" + "..." * repeats, "multiple": repeats}
+    kind = "NUMBER" if annotation in (int, float) else "VALUE"
+    return flag, {"metavar": kind + "..." * repeats, "multiple": repeats}

@@ -24,7 +24,7 @@ from regard.export.translation.families import TEXT_FAMILIES
 from regard.export.translation.recipe import translation_recipe
 from regard.export.translation.transformers_source import read_transformers
 from regard.export.vision.families import VISION_FAMILIES
-from regard.export.vision.recipe import MODEL_TYPES, vision_recipe
+from regard.export.vision.recipe import vision_recipe
 from regard.export_options import ExportOptions
 from regard.manifest import GOLDEN_FILE, MANIFEST_FILE, Bundle, Check, Manifest, Precision, checksum
 
@@ -80,7 +80,7 @@ def export_bundle(
 
 
 def make_recipe(checkpoint: Checkpoint, options: ExportOptions, samples: Path | None) -> Recipe:
-    supported = (*MODEL_TYPES, *TEXT_FAMILIES)
+    supported = [*(name for each in VISION_FAMILIES for name in each.model_types), *TEXT_FAMILIES]
     if checkpoint.model_type not in (None, *supported):
         raise ExportError(
             f"{checkpoint.source} is a {checkpoint.model_type} model; "

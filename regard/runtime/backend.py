@@ -13,7 +13,7 @@ from regard.runtime.scheduling.work_queue import Done, Order
 class Facts:
     device: Device
     precision: Precision
-    room: int
+    capacity: int
     """The rows of all its lanes."""
     inputs_per_s: float
     """A rough figure, measured at start."""

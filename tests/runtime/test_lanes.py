@@ -58,6 +58,6 @@ def test_too_little_device_memory_is_a_clear_error(bundles, monkeypatch):
 
 
 def test_the_decoders_cache_shrinks_to_the_free_memory(bundles, monkeypatch):
-    assert start(bundles / "t5").room == engine.GPU_ROWS
+    assert start(bundles / "t5").capacity == engine.GPU_ROWS
     monkeypatch.setattr(Device, "free_bytes", lambda _: 20 * 2**20)
-    assert 8 <= start(bundles / "t5").room < 64
+    assert 8 <= start(bundles / "t5").capacity < 64

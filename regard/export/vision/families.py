@@ -40,6 +40,8 @@ class Family:
     windows: Windows = _square_windows
     pad_first: bool = True
     pad_patches: bool = False
+    model_types: tuple[str, ...] = ()
+    """What a transformers config calls it."""
 
     def __str__(self) -> str:
         return f"{'ViT' if self.architecture == 'vit' else 'Swin'} from {self.library}"
@@ -167,13 +169,26 @@ TORCHVISION_SWIN = {
 
 _MERGING = "downsample.reduction.weight"
 VISION_FAMILIES = (
-    Family("vit", "transformers", "embeddings.cls_token", TRANSFORMERS_VIT, 1e-12),
+    Family(
+        "vit",
+        "transformers",
+        "embeddings.cls_token",
+        TRANSFORMERS_VIT,
+        1e-12,
+        model_types=("vit", "deit"),
+    ),
     Family("vit", "timm", "pos_embed", TIMM_VIT, 1e-6, {"antialias": True}),
     Family(
         "vit", "torchvision", "conv_proj.weight", TORCHVISION_VIT, 1e-6, {"align_corners": True}
     ),
     Family(
-        "swin", "transformers", "embeddings.norm.weight", TRANSFORMERS_SWIN, 1e-5, pad_patches=True
+        "swin",
+        "transformers",
+        "embeddings.norm.weight",
+        TRANSFORMERS_SWIN,
+        1e-5,
+        pad_patches=True,
+        model_types=("swin",),
     ),
     Family("swin", "the original release", f"layers.0.{_MERGING}", ORIGINAL_SWIN, 1e-5),
     Family(

@@ -32,7 +32,6 @@ from regard.runtime.devices.runner import Arrays
 from regard.runtime.vision.pictures import prepare
 from regard.settings import ModelSettings
 
-MODEL_TYPES = ("vit", "deit", "swin")
 REDUCED_LIMIT = 0.07
 MEASURED_PICTURES = 4
 # With any of these, the checkpoint's image processor no longer says what the model should see.

@@ -104,7 +104,7 @@ class Translator(Model):
 
     @property
     def _chunk_size(self) -> int:
-        return 2 * self.backend.facts.room
+        return 2 * self.backend.facts.capacity
 
     async def _translate(
         self, texts: Sequence[str], options: Options, selection: Selection | None

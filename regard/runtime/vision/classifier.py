@@ -116,7 +116,7 @@ class Classifier(Model):
                     answers[n] = error
 
         # Enough to keep the lanes full, and few enough that another caller's picture gets through.
-        at_once = min(len(pictures), 2 * self.backend.facts.room)
+        at_once = min(len(pictures), 2 * self.backend.facts.capacity)
         workers = [asyncio.create_task(work()) for _ in range(at_once)]
         try:
             await asyncio.gather(*workers)

@@ -7,7 +7,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from regard.errors import InputError, ModelError, check_index
+from regard.errors import InputError, check_index
 from regard.manifest import AttentionLayer
 from regard.runtime.devices.runner import Arrays
 
@@ -70,8 +70,6 @@ def draw(
         if merged == 1:  # ViT's head never reads a patch, so a patch counts as far as it gets there
             # Cubed, or rollout's hot spots would outweigh the class.
             cells = _blur((cells - logits.mean(-1)).clip(min=0) ** 3 * rollout)
-    if not np.isfinite(cells).all():
-        raise ModelError("The model gave attention that is not finite.")
     if any(side % merged for side in rollout.shape):  # the last cells are narrower than the rest
         cells = cells.repeat(merged, 0).repeat(merged, 1)[: len(rollout), : rollout.shape[1]]
     return cells.astype(np.float64)
