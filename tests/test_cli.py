@@ -59,8 +59,8 @@ def test_translate_keeps_the_line_ends_of_a_windows_file(bundles, translator):
 @pytest.mark.parametrize(
     ("arguments", "environment", "message"),
     [
-        ("export some/model -o {empty}", {}, "regard[export]"),
-        ("serve some/model", {}, "regard[export]"),
+        ("export some/model -o {empty}", {}, "install '.[export]'"),
+        ("serve some/model", {}, "install '.[export]'"),
         ("serve {empty}", {}, "holds no bundle"),
         ("serve {empty}/a/b", {}, "does not exist"),
         ("serve {bundles} {bundles}/vit", {}, "Two models are called vit"),
@@ -69,7 +69,7 @@ def test_translate_keeps_the_line_ends_of_a_windows_file(bundles, translator):
         ("serve {bundles}", {"REGARD_API_KEY": ""}, "set but empty"),
         ("serve", {"REGARD_MODELS": "/no/such/place"}, "does not exist"),
         ("translate --target de --model {bundles}/vit", {}, "not a translation model"),
-        ("translate", {}, "--target"),
+        ("translate", {}, "'--target'. See `regard translate --help`"),
         ("attention --kind cross", {}, "add --target"),
         ("attention --target de --method raw", {}, "for a picture"),
     ],

@@ -58,7 +58,8 @@ def serve(**options: Any) -> None:
 def export(source: str, output: Path, **options: Any) -> None:
     """Turn a checkpoint into a checked bundle.
 
-    SOURCE is a Hugging Face model id, a checkpoint folder or a file of weights. The options from --base on say what a bare file cannot, and override what a config says.
+    SOURCE is a Hugging Face model id, a checkpoint folder or a file of weights. The options from
+    --base on say what a bare file cannot, and override what a config says.
     """
     catalog.require_export_extra(source)
     from regard.export import export_bundle
