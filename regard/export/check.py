@@ -28,7 +28,7 @@ def check(recipe: Recipe, folder: Path, precision: Precision) -> Check:
     )
     limit = FP32_LIMIT if precision == "fp32" else recipe.reduced_limit
     agreement = float(np.mean(actual.argmax(1) == expected.argmax(1)))
-    if not math.isfinite(found := distance(actual, expected)):
+    if not math.isfinite(found := distance(actual, expected, recipe.least_spread)):
         return Check(
             distance=None,
             limit=limit,

@@ -59,7 +59,8 @@ def export_bundle(
         }
         for name, contents in recipe.files.items():
             (folder / name).write_bytes(contents)
-        np.savez(folder / GOLDEN_FILE, allow_pickle=False, **recipe.golden)
+        golden = {**recipe.golden, "least_spread": np.array(recipe.least_spread)}
+        np.savez(folder / GOLDEN_FILE, allow_pickle=False, **golden)
         files = sorted(path for path in folder.rglob("*") if path.is_file())
         count = sum(len(case["logits"]) for case in recipe.cases)
         manifest = Manifest(
@@ -76,6 +77,8 @@ def export_bundle(
         (folder / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
     if recipe.oracle == OWN_LAYERS:
         logger.warning(NO_OUTSIDE_ORACLE)
+    if not samples and not all(each.passed for each in checks.values()):
+        logger.warning("A precision was dropped; to check it on your own data, add --samples.")
     return Bundle(destination, manifest)
 
 

@@ -30,6 +30,8 @@ class Recipe:
     """Such a case of built-in inputs, never of the user's samples."""
     reduced_limit: float
     """The distance from PyTorch up to which fp16 and int8 keep this task's fidelity."""
+    least_spread: float = 0
+    """What errors are measured against, where the probes' logits spread less."""
 
 
 def in_batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:

@@ -13,15 +13,20 @@ REPLAY_MARGIN = 2.0
 
 
 def read_golden(bundle: Bundle) -> Arrays:
-    """The inputs that an engine's `score` takes, and the expected `logits`."""
+    """The inputs of an engine's `score`, the expected `logits`, and their `least_spread`."""
     with np.load(bundle.folder / GOLDEN_FILE) as arrays:
         return dict(arrays)
 
 
-def distance(actual: NDArray[Any], expected: NDArray[Any]) -> float:
+def distance(actual: NDArray[Any], expected: NDArray[Any], least_spread: float = 0) -> float:
     """The root-mean-square error of logits, as a share of their spread. NaN passes no limit."""
     error = actual.astype(np.float64) - expected
     if expected.shape[-1] > 1:
         # A softmax ignores what all of a row's logits share.
         error, expected = (x - x.mean(-1, keepdims=True) for x in (error, expected))
-    return float(np.linalg.norm(error) / max(np.linalg.norm(expected), np.finfo(np.float32).eps))
+    spread = max(_size(expected), least_spread, float(np.finfo(np.float32).eps))
+    return _size(error) / spread
+
+
+def _size(array: NDArray[Any]) -> float:
+    return float(np.sqrt(np.square(array).mean()))

@@ -155,7 +155,9 @@ class Lanes:
 
     def _check(self, engine: ModelEngine) -> None:
         limit = self._manifest.checks[self._precision].limit * REPLAY_MARGIN
-        if not (found := distance(engine.score(self._golden), self._golden["logits"])) <= limit:
+        golden = self._golden
+        found = distance(engine.score(golden), golden["logits"], float(golden["least_spread"]))
+        if not found <= limit:
             raise _UnfitPrecisionError(
                 f"{self._name} in {self._precision} is {found:.2g} from PyTorch on this "
                 f"{self._sessions.device.kind} device, past the limit of {limit:.2g}."

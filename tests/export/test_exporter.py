@@ -8,10 +8,13 @@ import pytest
 import safetensors.torch
 import torch
 import transformers
+from PIL import Image
 
+from regard import load_classifier
 from regard.errors import ExportError
 from regard.export import export_bundle
 from regard.export.graphs.int8 import quantize_weight
+from regard.export.probes import built_in_pictures
 from regard.export.staging import staged
 from regard.export.vision import families, recipe
 from regard.manifest import GOLDEN_FILE, Bundle
@@ -31,12 +34,26 @@ def test_a_wrong_weight_table_fails_the_check_and_leaves_nothing(checkpoint, tmp
     assert [path.name for path in tmp_path.iterdir() if path.is_dir()] == ["in"]
 
 
-def test_a_reduced_precision_that_fails_is_dropped(checkpoint, tmp_path, monkeypatch):
+def test_a_reduced_precision_that_fails_is_dropped(checkpoint, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr(recipe, "REDUCED_LIMIT", 0.005)
     bundle = export_bundle(checkpoint, tmp_path / "out")
     assert bundle.manifest.precisions == ["fp32", "fp16"]
     assert "int8 dropped" in bundle.manifest.describe()
     assert not (bundle.folder / "int8").exists()
+    assert "--samples" in caplog.text
+
+
+def test_a_head_that_knows_none_of_the_probes_keeps_int8(checkpoint, tmp_path):
+    model = transformers.AutoModelForImageClassification.from_pretrained(checkpoint)
+    processor = transformers.AutoImageProcessor.from_pretrained(checkpoint, backend="pil")
+    probes = [Image.open(io.BytesIO(file)) for file in built_in_pictures()]
+    with torch.no_grad():
+        features = model.vit(**processor(probes, return_tensors="pt")).last_hidden_state[:, 0]
+        model.classifier.weight -= model.classifier.weight @ features.pinverse() @ features
+        model.classifier.bias.zero_()
+    model.save_pretrained(checkpoint)
+    with load_classifier(export_bundle(checkpoint, tmp_path / "out").folder) as classifier:
+        assert classifier.precision == "int8"
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,8 @@ from regard.export.vision.graphs import attention_layers, classifier_traces
 from regard.export.vision.preprocessing import choose_geometry, choose_labels, make_preprocessing
 from regard.export_options import ExportOptions, LayerOptions, PictureOptions, ViTOptions, require
 from regard.manifest import Classification, Preprocessing
+from regard.models.swin import Swin
+from regard.models.vit import ViT
 from regard.runtime.devices.runner import Arrays
 from regard.runtime.vision.pictures import prepare
 from regard.settings import ModelSettings
@@ -116,7 +118,21 @@ def vision_recipe(
         cases=cases,
         golden=golden,
         reduced_limit=REDUCED_LIMIT,
+        least_spread=_spread_by_chance(model, torch.from_numpy(golden["pixels"])),
     )
+
+
+def _spread_by_chance(model: ViT | Swin, pixels: Tensor) -> float:
+    """That of the logits for features of the usual size, in a random direction.
+
+    Probes show none of a fine-tune's few classes, so all its logits for them may lie close.
+    """
+    features: list[Tensor] = []
+    with model.head.register_forward_pre_hook(lambda _, inputs: features.extend(inputs)):
+        model(pixels)
+    weight = model.head.weight
+    weight = weight - weight.mean(0) if len(weight) > 1 else weight
+    return float((weight.square().sum(1).mean() * features[0].square().mean()).sqrt())
 
 
 def _transformers_oracle(
