@@ -69,7 +69,7 @@ def test_translate_keeps_the_line_ends_of_a_windows_file(bundles, translator):
         ("serve {bundles}", {"REGARD_API_KEY": ""}, "set but empty"),
         ("serve", {"REGARD_MODELS": "/no/such/place"}, "does not exist"),
         ("translate --target de --model {bundles}/vit", {}, "not a translation model"),
-        ("translate", {}, "'--target'. See `regard translate --help`"),
+        ("translate", {}, "'--target' (see `regard translate --help`"),
         ("attention --kind cross", {}, "add --target"),
         ("attention --target de --method raw", {}, "for a picture"),
     ],

@@ -40,7 +40,8 @@ def main() -> None:
         sys.exit(error.format_message())
     except click.UsageError as error:
         command = error.ctx.command_path if error.ctx else "regard"
-        sys.exit(f"Error: {' '.join(error.format_message().split())} See `{command} --help`.")
+        cause = " ".join(error.format_message().split()).removesuffix(".")
+        sys.exit(f"Error: {cause} (see `{command} --help`).")
     except click.ClickException as error:
         sys.exit(f"Error: {error.format_message()}")
     except ValidationError as error:

@@ -32,6 +32,8 @@ def post(from_hub, command):
         ("He likes jalapeño sauce…", {}, "[Jj]alapeño.*…$"),
         ("🎉 We won! Great job👍", {}, r"^🎉 Wir haben gewonnen! \w.*\w👍$"),
         ("%d files were deleted by {user}.", {}, "^%d Dateien wurden von {user} gelöscht.$"),
+        ("Delete {{count}} files?", {}, r"\{\{count\}\} Dateien"),
+        ("We sent {{ total }} letters.", {}, r"\{\{ total \}\} Briefe"),
         ("PLEASE DON'T OPEN THE DOOR, {name}!", {}, "^BITTE .* TÜR .*{name}!$"),
         ("This is VERY important for NASA.", {}, "ist .*SEHR wichtig"),
         ("The bed was dirty.", {}, "^Das Bett war schmutzig.$"),

@@ -42,10 +42,11 @@ class Found(NamedTuple):
 
 _BRACES = r"\{(?:[^{}\n]++|\{(?:[^{}\n]++|\{[^{}\n]*+\})*+\})*+\}"
 _PRINTF = r"%(?:\d+\$|\(\w+\))?[-+#0]?\d{0,3}(?:\.\d+)?l{0,2}"
+_COUNT = r"(?:n|\w{0,30}(?i:count|total))"
 # Each pattern either starts where a word does or is bounded, so the search takes linear time.
 _LITERALS = regex.compile(
     rf"""
-    (?P<number> {_PRINTF}[diuf](?![a-z]) | [$%]?\{{(?:n|\w{{0,30}}(?i:count|total))\}} )
+    (?P<number> {_PRINTF}[diuf](?![a-z]) | [$%]?\{{{_COUNT}\}} | \{{\{{\ ?{_COUNT}\ ?\}}\}} )
     | (?P<word>
         ^[ \t]*+```(?s:.*?)^[ \t]*+``` | `[^`\n]{{1,300}}`                       # code
         | (?<![\w.+-])(?:[a-zA-Z][\w+.-]{{1,15}}://|www\.|mailto:)                # URL
