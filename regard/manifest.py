@@ -11,7 +11,7 @@ from regard.errors import BundleError, describe_invalid
 
 FORMAT_VERSION = 4
 # Raise it with any change to what an export writes: cached bundles are keyed on it.
-EXPORTER_VERSION = 6
+EXPORTER_VERSION = 7
 
 MANIFEST_FILE = "manifest.json"
 GOLDEN_FILE = "golden.npz"

@@ -20,7 +20,9 @@ def _encode(model: EncoderDecoder, inputs: Tensors) -> Tensors:
     encoded = model.encode(inputs["source"], inputs["positions"], inputs["lengths"])
     lines = inputs["first_lines"].unflatten(1, (-1, 1, 1)) + inputs["line_offsets"]
     contents = ops.as_cached(model.memorize(encoded))
-    return {"new_table": ops.write_lines(inputs["table"], lines, contents)}
+    table = ops.write_lines(inputs["table"], lines, contents)
+    # A cache of bytes would hide a value that is not finite, so the engine gets to see these.
+    return {"new_table": table, "first_channel": encoded.narrow(2, 0, 1)}
 
 
 def _without_banned(scores: Tensor, model: EncoderDecoder, generation: Generation) -> Tensor:

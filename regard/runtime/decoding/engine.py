@@ -173,9 +173,7 @@ class SentenceEngine:
                 "first_lines": pad(self._memory.first_lines(rows, length)),
                 "line_offsets": self._memory.line_offsets,
             }
-            self._runner.repeat(
-                "encode", len(feeds["source"]), feeds, lambda _: {"table": self._memory.table}
-            )
+            finite(self._runner.repeat("encode", None, feeds, self._encode_state))
 
     def _encoded_together(self, length: int) -> int:
         """A long sentence has few others padded to its length."""
@@ -190,6 +188,9 @@ class SentenceEngine:
     def _rank(self, rows: int) -> tuple[list[list[int]], list[list[float]]]:
         outputs = self._runner.repeat("rank", self._device.bucket(rows), {}, self._logits_state)
         return outputs["tokens"].tolist(), outputs["scores"].tolist()
+
+    def _encode_state(self, _: None) -> State:
+        return {"table": self._memory.table}
 
     def _logits_state(self, rows: int) -> State:
         return {"logits": self._logits.view((rows, self._spec.vocabulary_size))}
