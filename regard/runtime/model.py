@@ -49,6 +49,13 @@ class Model:
         current_ticket().stages_s["prepare"] += time.monotonic() - started
         return result
 
+    async def _on_loop(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """In place of `_off_loop`, for work that costs less than handing it to a thread."""
+        started = time.monotonic()
+        result = function(*arguments)
+        current_ticket().stages_s["prepare"] += time.monotonic() - started
+        return result
+
     async def _run(self, items: Sequence[Any], rows_each: int = 1) -> list[Any]:
         return await self._order(self.backend.run, "model", items, rows_each)
 

@@ -29,9 +29,6 @@ from regard.runtime.translation.rendering import Linked, Rendered, render
 Weights = tuple[NDArray[Any], NDArray[Any]]
 """The attention that was asked for, and that which aligns."""
 
-# Up to this many plain sentences cost the event loop less than handing them to a thread would.
-INLINE_SENTENCES = 2
-
 
 @dataclass(frozen=True)
 class ChunkTranslator:
@@ -40,7 +37,8 @@ class ChunkTranslator:
     selection: Selection | None
     """The attention to return, if any."""
     run: Callable[[Sequence[Any], int], Awaitable[list[Any]]]
-    off_loop: Callable[[Callable[[], Any]], Awaitable[Any]]
+    compute: Callable[[Callable[[], Any]], Awaitable[Any]]
+    """Calls a function, on a helper thread if the job is long."""
 
     async def translate(self, prompts: Sequence[Prompt]) -> list[Finished]:
         drafts = [best for best, *_ in await self._draft(prompts, self.job.width)]
@@ -64,8 +62,7 @@ class ChunkTranslator:
         def finish() -> list[Finished]:
             return [self._finish(own, weights) for own in versions]
 
-        few = len(versions) <= INLINE_SENTENCES and not weights
-        return finish() if few else list(await self.off_loop(finish))
+        return list(await self.compute(finish))
 
     async def _draft(
         self, prompts: Sequence[Prompt], width: int, keep: int = 1
@@ -79,11 +76,11 @@ class ChunkTranslator:
                 for prompt, outputs in zip(prompts, results, strict=True)
             ]
 
-        return list(await self.off_loop(read))
+        return list(await self.compute(read))
 
     async def _retry(self, drafts: Sequence[Draft]) -> list[Draft]:
         """A second try takes a draft's place if it has fewer kinds of fault."""
-        tries = await self.off_loop(lambda: list(map(self.codec.second_try, drafts)))
+        tries = await self.compute(lambda: list(map(self.codec.second_try, drafts)))
         prompts = [each for own in tries for each in own]
         results = (best for best, *_ in await self._draft(prompts, self.job.width))
         chosen = []

@@ -18,6 +18,7 @@ from regard.runtime.translation.draft import Draft, Fault
 from regard.runtime.translation.prompt import Prompt
 
 QUOTED_CHARACTERS = 40
+BRIEF_CHARACTERS = 300
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,8 @@ class Job:
     ) -> None:
         self.options = options
         self.width = options.beam_size or spec.generation.beam_size
+        self.brief = len(texts) == 1 and len(texts[0]) <= BRIEF_CHARACTERS and not options.glossary
+        """Whether reading and writing it take too little time to hold up other requests."""
         self.exhausted = False
         """Whether `take` has handed out the last prompt."""
         self._complete = False

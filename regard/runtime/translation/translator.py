@@ -119,12 +119,13 @@ class Translator(Model):
 
         Two are under way at once, so the decoder's rows stay full while memory stays flat.
         """
-        chunks = ChunkTranslator(self._codec, job, selection, self._run, self._off_loop)
+        compute = self._on_loop if job.brief else self._off_loop
+        chunks = ChunkTranslator(self._codec, job, selection, self._run, compute)
         running: deque[asyncio.Task[list[Finished]]] = deque()
         try:
             while running or not job.exhausted:
                 while len(running) < 2 and not job.exhausted:
-                    prompts = await self._off_loop(job.take, size)
+                    prompts = await compute(job.take, size)
                     running.append(asyncio.create_task(chunks.translate(prompts)))
                     size = min(2 * size, self._chunk_size)
                 finished = await running.popleft()
