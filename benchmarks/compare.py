@@ -18,6 +18,7 @@ from benchmarks.plot import plot_latency
 from benchmarks.whole_file import compare_on_a_file
 from regard.catalog import DEFAULTS
 
+PARTS = ("crowd", "alone", "file")
 CLIENTS = 32
 REQUESTS = {"vit": 192, "swin": 400, "t5": 600}
 LONE_REQUESTS = 24
@@ -26,6 +27,7 @@ SOME_CLIENTS = (2, 4, 8, 16)
 BASELINE = "LitServe + transformers"
 CORES = len(os.sched_getaffinity(0))
 # (engine, workers, batch size): the best under load of the settings in docs/performance.md.
+# The first of each is the best peer that keeps the fidelity bounds.
 PEERS = {
     "vit": [("openvino", CORES, 1), ("openvino-int8", CORES, 1), ("transformers", CORES, 4)],
     "swin": [("openvino", CORES, 1), ("openvino-int8", CORES, 1), ("transformers", CORES, 4)],
@@ -116,26 +118,41 @@ def picture_quality(contenders, folder):
         yield ", ".join(f"{data.share_equal(top, x):.1f}%" for x in (labels, tops[BASELINE]))
 
 
-def compare(model, options):
-    """Print a row for each server, and return its runs from one client to all."""
+@contextlib.contextmanager
+def contending(model, peers, options):
+    """regard and these peers, warm and paused, and a function that gives one of them a turn."""
 
     def send(contender, count, clients):
         # The baseline is several times slower, so fewer requests take it as long.
-        requests = requests_for(
-            model, count // (3 if contender.name == BASELINE else 1), options.data
-        )
+        count //= 3 if contender.name == BASELINE else 1
+        requests = requests_for(model, count, options.data)
         with contender.turn() as url:
             return load.send_all(url + path_of(model), requests, clients)
 
     servers = {"regard": load.serving([*REGARD, model])}
-    for engine, *settings in PEERS[model]:
+    for engine, *settings in peers:
         servers[f"LitServe + {engine}"] = serving_peer(options, model, engine, *settings)
     with contextlib.ExitStack() as stack:
         contenders = []
         for name, serving in servers.items():
             contenders.append(contender := Contender(name, stack.enter_context(serving)))
             stack.callback(contender.resume)
-            send(contender, CLIENTS, CLIENTS)  # warms it up
+            send(contender, CLIENTS, CLIENTS)
+        yield contenders, send
+
+
+def compare_alone(model, options):
+    """The best peer gets the settings that suit one request: all cores, and no batching."""
+    with contending(model, [(PEERS[model][0][0], 1, 1)], options) as (contenders, send):
+        for contender in contenders * options.rounds:
+            contender.alone.append(send(contender, 2 * LONE_REQUESTS, 1))
+    ours, theirs = (each.alone_ms for each in contenders)
+    print(f"| {model} | {ours:.0f} | {theirs:.0f} | {theirs / ours:.2f}x |", flush=True)
+
+
+def compare_in_a_crowd(model, options):
+    """Print a row for each server, and return the best two's runs from one client to all."""
+    with contending(model, PEERS[model], options) as (contenders, send):
         for contender in contenders * options.rounds:
             with load.memory_samples(contender.server) as megabytes:
                 contender.crowds.append(send(contender, REQUESTS[model], CLIENTS))
@@ -148,7 +165,6 @@ def compare(model, options):
                 f"| {model} | {each.name} | {each.rate:.1f} "
                 f"| {contenders[0].rate / each.rate:.2f}x "
                 f"| {p50:.0f} | {p99:.0f} | {each.alone_ms:.0f} "
-                f"| {each.alone_ms / contenders[0].alone_ms:.2f}x "
                 f"| {max(each.megabytes):.0f} | {quality} |",
                 flush=True,
             )
@@ -179,16 +195,22 @@ def main():
     parser.add_argument("--peers", type=lambda x: Path(x).absolute(), required=True, help="python")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--plot", type=Path, help="draw latency against throughput into this PNG")
+    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
     options = parser.parse_args()
-    columns = ["Model", "Server", "Requests/s", "regard's lead", "p50 ms", "p99 ms", "Alone ms"]
-    columns += ["Lead alone", "Peak MB", "Quality"]
-    print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
-    curves = {model: compare(model, options) for model in options.models}
-    if options.plot:
-        plot_latency(curves, options.plot)
-    if "t5" in options.models:
+    if "crowd" in options.only:
+        columns = ["Model", "Server", "Requests/s", "regard's lead", "p50 ms", "p99 ms", "Alone ms"]
+        columns += ["Peak MB", "Quality"]
+        print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
+        curves = {model: compare_in_a_crowd(model, options) for model in options.models}
+        if options.plot:
+            plot_latency(curves, options.plot)
+        all_three_at_once(options.data)
+    if "alone" in options.only:
+        print("\n| Model | regard ms | Best peer ms | regard's lead |\n|---|---|---|---|")
+        for model in options.models:
+            compare_alone(model, options)
+    if "file" in options.only and "t5" in options.models:
         compare_on_a_file(options)
-    all_three_at_once(options.data)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The ceiling of HTTP handling and picture decoding, with a model that costs next to nothing."""
 
+import contextlib
 import io
 import os
 import statistics
@@ -15,7 +16,7 @@ from benchmarks.gpu.serving import photos
 from benchmarks.random_models import save_random_model
 from regard.export import export_bundle
 
-CLIENTS, ROUNDS, ROUND_S = 32, 3, 4
+CLIENTS, ROUNDS, ROUND_S = 32, 9, 1
 NEAR_FREE = {"num_hidden_layers": 1, "hidden_size": 8, "num_attention_heads": 1}
 NEAR_FREE |= {"intermediate_size": 8, "num_labels": 10}
 
@@ -26,14 +27,20 @@ def near_free_bundle(folder, side):
     return export_bundle(folder / name, folder / "bundles" / name, precisions=[]).folder
 
 
-def rate(bundle, files, cores, workers=1):
+def serving_on(bundle, cores, workers=1):
     """The server gets the first cores, and the client shares one only where there is no other."""
     command = ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))]
     command += [sys.executable, "-m", "regard", "serve", bundle, "--device", "cpu"]
+    return load.serving([*command, "--workers", workers, "--drain-delay-s", 0])
+
+
+def rates(files, *servings):
+    """Each server's median, from rounds that take turns."""
     requests = [flood.raw("/classify", file) for file in files]
-    with load.serving([*command, "--workers", workers, "--drain-delay-s", 0]) as server:
-        runs = [flood.flood(server.url, requests, CLIENTS, ROUND_S) for _ in range(ROUNDS)]
-    return statistics.median(run.rate for run in runs)
+    with contextlib.ExitStack() as stack:
+        urls = [stack.enter_context(each).url for each in servings]
+        runs = [flood.flood(url, requests, CLIENTS, ROUND_S) for url in urls * ROUNDS]
+    return [statistics.median(x.rate for x in runs[n :: len(urls)]) for n in range(len(urls))]
 
 
 def main():
@@ -41,10 +48,11 @@ def main():
     Image.open(io.BytesIO(files[0])).resize((16, 16)).save(thumbnail := io.BytesIO(), "PNG")
     with tempfile.TemporaryDirectory() as folder:
         small, usual = (near_free_bundle(Path(folder), side) for side in (16, 224))
-        print(f"16x16 PNGs, one core: {rate(small, [thumbnail.getvalue()], 1):,.0f}/s")
-        print(f"500x375 JPEGs, one core: {(alone := rate(usual, files, 1)):,.0f}/s")
-        for workers in (1, 2):
-            both = rate(usual, files, 2, workers)
+        [rate] = rates([thumbnail.getvalue()], serving_on(small, 1))
+        print(f"16x16 PNGs, one core: {rate:,.0f}/s")
+        alone, *others = rates(files, *(serving_on(usual, *x) for x in ((1, 1), (2, 1), (2, 2))))
+        print(f"500x375 JPEGs, one core: {alone:,.0f}/s")
+        for workers, both in enumerate(others, 1):
             print(f"  two cores, --workers {workers}: {both:,.0f}/s, {both / alone:.2f}x")
 
 

@@ -4,6 +4,7 @@ import argparse
 import base64
 import html
 import io
+import re
 import statistics
 import subprocess
 import sys
@@ -120,6 +121,13 @@ def time_texts(post, folder, scratch):
         )
 
 
+def own_milliseconds(client, photo):
+    """What the server spends on a lone photo, by its own account, beyond decoding and the model."""
+    timing = client.post("/classify?model=swin", content=photo).headers["server-timing"]
+    spent = {name: float(ms) for name, ms in re.findall(r"(\w+);dur=([\d.]+)", timing)}
+    return spent["total"] - spent["prepare"] - spent["model"]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     data.add_data_option(parser)
@@ -136,6 +144,8 @@ def main():
 
         time_pictures(post, folder, Path(scratch))
         time_texts(post, folder, Path(scratch))
+        own = [own_milliseconds(client, photo) for photo in data.full_size_photos(folder)]
+        print(f"| A photo, beyond decoding and the model | {statistics.median(own):.2f} | | |")
         row("Help", None, command("--help"), None)
         for name, source in DEFAULTS.items():
             row(
