@@ -27,7 +27,7 @@ GPU_CACHE_SHARE = 0.25
 ENCODED_TOKENS = 4096
 SHORTEST_PADDED_SOURCE = 16
 # A news sentence has fewer, but preparing it and a second try now and then cost time too.
-USUAL_TOKENS = 48
+USUAL_TOKENS = 64
 STEPS_PER_TRIM = 512
 
 
