@@ -51,7 +51,7 @@ def post(from_hub, command):
         ),
         ("Tom &amp; I walked 10&nbsp;km.", {"format": "html"}, "Tom &amp; [Ii]ch .*10&nbsp;km"),
         ("Water is H<sub>2</sub>O.", {"format": "html"}, "^Wasser ist H<sub>2</sub>O.$"),
-        ("Restart the Server.", {"glossary": {"server": "Knoten"}}, "Starten Sie .* Knoten"),
+        ("Delete the Server.", {"glossary": {"server": "Knoten"}}, r"^Löschen Sie d\w+ Knoten\.$"),
     ],
 )
 def test_nothing_is_dropped_invented_or_mangled(post, text, fields, pattern):
