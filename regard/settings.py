@@ -43,7 +43,7 @@ class ServerSettings(ModelSettings):
     max_requests: int = Field(2048, ge=1, description="Requests that the server holds at once.")
     max_held_bytes: int = Field(192 * 2**20, ge=1, description="Bytes of all their bodies.")
     max_queue: int | None = Field(
-        None, ge=1, description="Places in a model's queue; by default about 8 seconds' worth."
+        None, ge=1, description="Places in a model's queue; by default about 6 seconds' worth."
     )
     max_wait_s: float = Field(30, gt=0, description="Longest wait for a request's work to begin.")
     max_step_s: float = Field(60, gt=0, description="A longer step of a model fails /healthz.")

@@ -20,6 +20,8 @@ from regard.settings import ModelSettings
 
 # The answer has a number for every pair of words in a sentence.
 MAX_EXPLAINED_CHARACTERS = 100_000
+# In a larger burst, even brief jobs would together hold up the event loop.
+MOST_JOBS_ON_LOOP = 48
 
 
 class Translator(Model):
@@ -33,6 +35,7 @@ class Translator(Model):
     ) -> None:
         super().__init__(name, bundle, settings, backend)
         self._codec = Codec(bundle.folder, self.spec)
+        self._under_way: set[Job] = set()
 
     @property
     def spec(self) -> Translation:
@@ -119,9 +122,11 @@ class Translator(Model):
 
         Two are under way at once, so the decoder's rows stay full while memory stays flat.
         """
-        compute = self._on_loop if job.brief else self._off_loop
+        calm = len(self._under_way) < MOST_JOBS_ON_LOOP
+        compute = self._on_loop if job.brief and calm else self._off_loop
         chunks = ChunkTranslator(self._codec, job, selection, self._run, compute)
         running: deque[asyncio.Task[list[Finished]]] = deque()
+        self._under_way.add(job)
         try:
             while running or not job.exhausted:
                 while len(running) < 2 and not job.exhausted:
@@ -132,5 +137,6 @@ class Translator(Model):
                 job.accept(finished, last=job.exhausted and not running)
                 yield
         finally:
+            self._under_way.discard(job)
             for task in running:
                 task.cancel()

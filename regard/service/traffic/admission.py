@@ -13,7 +13,7 @@ from regard.service.traffic.visit import Visit
 from regard.settings import ServerSettings
 
 # Unless --max-queue says otherwise, a queue holds what its model answers in this time.
-QUEUE_S = 8
+QUEUE_S = 6
 SHORTEST_QUEUE, LONGEST_QUEUE = 32, 1024
 CHARACTERS_PER_PLACE = 200
 
