@@ -33,9 +33,9 @@ def test_a_default_queue_follows_its_models_speed_and_share(nearby):
         object.__setattr__(vit.backend.facts, "inputs_per_s", rate)
         return admission.limit(vit)
 
-    assert [limit_at(rate) for rate in (1, 20, 10_000)] == [32, 160, 1024]
+    assert [limit_at(rate) for rate in (1, 20, 10_000)] == [32, 120, 1024]
     context.tally.add("t5", 1)
-    assert limit_at(20) == 80
+    assert limit_at(20) == 60
 
 
 def test_requests_are_bounded_while_their_bodies_arrive(nearby, connect, eventually):
