@@ -42,11 +42,9 @@ def _step(model: EncoderDecoder, generation: Generation, inputs: Tensors) -> Ten
     logits, past = model.step(
         inputs["tokens"], inputs["positions"], inputs["lengths"], past, memory
     )
-    allowed, count = (
-        _without_banned(logits, model, generation),
-        model.config.decoder.vocabulary_size,
-    )
-    outputs = {"best": ops.best_index(allowed, count), "logits": logits}
+    allowed = _without_banned(logits, model, generation)
+    best = ops.best_index(allowed, model.config.decoder.vocabulary_size)
+    outputs = {"best": best, "logits": logits}
     # A value that is not finite, anywhere in a row's way, reaches all of that row's logits.
     outputs["first_logit"] = logits.narrow(1, 0, 1)
     for n, cache in enumerate(past):

@@ -91,11 +91,8 @@ class SentenceEngine:
 
     def input_cost(self, measure: Callable[[Callable[[], object]], float]) -> float:
         length = min(USUAL_TOKENS, self._spec.max_source_tokens, self._spec.max_target_tokens)
-        tokens, rows, batch = (
-            [self._spec.generation.end_token],
-            self.capacity,
-            self._device.max_batch,
-        )
+        tokens = [self._spec.generation.end_token]
+        rows, batch = self.capacity, self._device.max_batch
         encode = partial(self._encode, dict.fromkeys(range(min(batch, rows)), tokens * length))
         step = partial(self._step, tokens * rows, [length // 2] * rows, [length] * rows)
         step()  # the first one pays for the cache's pages
