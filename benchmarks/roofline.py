@@ -20,6 +20,7 @@ from regard.export.graphs.writing import write_graphs
 from regard.runtime.decoding.search import Search
 from regard.runtime.devices import sessions
 from regard.runtime.devices.device import Device
+from regard.runtime.devices.graph_files import GraphFiles
 from regard.runtime.devices.runner import Runner
 from regard.runtime.lanes import make_engine
 from regard.runtime.vision.pictures import Picture
@@ -37,9 +38,13 @@ KINDS = {
 }
 
 
+def on_one_core(folder):
+    return sessions.Sessions(GraphFiles.unchecked(folder, "int8"), ONE_CORE)
+
+
 def profiled(folder, scratch):
     """Sessions that each write a profile into `scratch`, and a function that reads those."""
-    opened, stock = sessions.Sessions(folder, "int8", ONE_CORE), sessions.onnxruntime.SessionOptions
+    opened, stock = on_one_core(folder), sessions.onnxruntime.SessionOptions
 
     def profiling():
         options = stock()
@@ -110,7 +115,7 @@ def main():
         print("|---|---|---|---|---|---|")
         for entry in catalog.resolve([]):
             folder, spec = entry.bundle.folder, entry.bundle.manifest.spec
-            work, inputs = busy_work(sessions.Sessions(folder, "int8", ONE_CORE), spec)
+            work, inputs = busy_work(on_one_core(folder), spec)
             each_s = min(seconds(work) for _ in range(ROUNDS)) / inputs
             opened, nodes = profiled(folder, scratch)
             work, _ = busy_work(opened, spec)

@@ -16,7 +16,7 @@ from collections import Counter
 
 import aiohttp
 
-from benchmarks import data, load
+from benchmarks import data, hostile, load
 from benchmarks.largest import largest_pictures
 from benchmarks.rollout import replace_replicas
 
@@ -169,7 +169,14 @@ async def soak(server, session, photos, lines):
     yield judge(f"memory growth over {SOAK} requests, MB", megabytes[1] - megabytes[0], 50)
 
 
+async def load_attention_graphs(session, photo):
+    maps = [(f"/attention/image?model={model}", {"data": photo}) for model in ("vit", "swin")]
+    for request in (*maps, ("/attention/text", text("Good morning.")[1])):
+        (await post(session, request))[0].raise_for_status()
+
+
 async def pictures(server, session, photos, lines):
+    await load_attention_graphs(session, photos[0])
     for kind, file in largest_pictures():
         await post(session, text(" ".join(lines[:100])))  # so that the decoder's cache counts too
         with load.memory_samples(server, every_s=0.05) as memory:
@@ -196,6 +203,23 @@ async def texts(server, session, photos, lines):
     yield judge("peak memory, MB", max(memory), 2000)
 
 
+async def small_but_costly(server, session, photos, lines):
+    requests = {name: ("/classify", {"data": make()}) for name, make in hostile.PICTURES.items()}
+    for name, (path, fields) in hostile.TEXTS.items():
+        requests[name] = path, text(**fields)[1]
+    for name, request in requests.items():
+        before = server.megabytes()
+        with load.memory_samples(server, every_s=0.05) as memory:
+            async with probing(server) as probes:
+                response, seconds = await post(session, request)
+                await asyncio.sleep(0.1)
+        print(f"{name}: {response.status}")
+        yield judge("  server errors", int(response.status >= 500), 0)
+        yield judge("  answer, s", seconds, 3)
+        yield judge("  slowest probe, s", max(probes), 1)
+        yield judge("  memory growth, MB", max(memory) - before, 500)
+
+
 def rollout(photos, lines):
     requests = [
         each
@@ -219,7 +243,8 @@ def on_a_server(trial):
 
 
 TRIALS = {
-    each.__name__: on_a_server(each) for each in (overload, fairness, soak, pictures, texts)
+    each.__name__: on_a_server(each)
+    for each in (overload, fairness, soak, pictures, texts, small_but_costly)
 } | {"rollout": rollout}
 
 

@@ -108,6 +108,6 @@ if __name__ == "__main__":
     folder.mkdir(parents=True, exist_ok=True)
     train(folder)
     bundle = export_bundle(folder / "checkpoint.pt", folder / "toy", force=True)
-    print(bundle.manifest.describe(), flush=True)
+    print(bundle.describe(), flush=True)
     serve = [sys.executable, "-m", "regard", "serve", str(bundle.folder), *sys.argv[2:]]
     os.execv(sys.executable, serve)

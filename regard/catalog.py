@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib.util
+import logging
 import os
 import re
 import subprocess
@@ -11,11 +12,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
-from filelock import FileLock
 
+from regard.bundle import Bundle, checksum, is_bundle
 from regard.errors import ExportError, InputError
 from regard.export_options import OPTIONS_FILE, ExportOptions
-from regard.manifest import EXPORTER_VERSION, Bundle, Task, checksum, is_bundle
+from regard.manifest import EXPORTER_VERSION, Task
+
+logger = logging.getLogger(__name__)
 
 DEFAULTS = {
     "vit": "google/vit-base-patch16-224",
@@ -23,6 +26,7 @@ DEFAULTS = {
     "t5": "google-t5/t5-small",
 }
 EXPORT_MODULES = ("torch", "transformers", "onnx", "safetensors", "babel", "wordfreq")
+SOURCE_MARKS = ("config.json", "adapter_config.json", OPTIONS_FILE)
 CHECKPOINT_PATTERNS = (
     "*.json",
     "*.model",
@@ -83,19 +87,30 @@ def _find(model: str) -> dict[str, Path]:
     name = path.resolve().name
     if is_bundle(path):
         return {name: path}
-    if path.is_file() or any((path / each).is_file() for each in ("config.json", OPTIONS_FILE)):
+    if path.is_file() or any((path / each).is_file() for each in SOURCE_MARKS):
         name = path.stem if path.is_file() else name
         return {name: _cached(str(path), name, _fingerprint(path))}
     if model in DEFAULTS:
         return {model: _find(DEFAULTS[model]).popitem()[1]}
     if path.is_dir():
-        # A name with a dot in front is an export that is still being written.
-        if bundles := {each.name: each for each in sorted(path.glob("[!.]*")) if is_bundle(each)}:
+        if bundles := _bundles_in(path):
             return bundles
         raise InputError(f"{model} holds no bundle and no checkpoint; see `regard export --help`.")
     if hub := _HUB_ID.fullmatch(model):
         return {hub[1]: _cached(model, hub[1], model)}
     raise InputError(f"{model} does not exist, and is not a Hugging Face model id.")
+
+
+def _bundles_in(path: Path) -> dict[str, Path]:
+    # A name with a dot in front is an export that is still being written.
+    folders = [each for each in sorted(path.glob("[!.]*")) if each.is_dir() or each.is_symlink()]
+    # The root of a volume has lost+found, which only root may enter.
+    folders = [each for each in folders if each.name != "lost+found"]
+    bundles = {each.name: each for each in folders if is_bundle(each)}
+    for each in folders:
+        if bundles and each.name not in bundles:
+            logger.warning("%r is left out, since it holds no bundle's manifest.", str(each))
+    return bundles
 
 
 def _fingerprint(checkpoint: Path) -> str:
@@ -119,16 +134,20 @@ def _cached(source: str, name: str, contents: str) -> Path:
     if not is_bundle(folder):
         require_export_extra(source)
         cache.mkdir(parents=True, exist_ok=True)
-        with FileLock(cache / f".{key}.lock"):
-            if not is_bundle(folder):
-                _export_in_child(source, folder)
+        _export_in_child(source, folder)
     return folder
 
 
 def _export_in_child(source: str, folder: Path) -> None:
     """torch and the checkpoint's memory leave with the child, and never enter a server."""
     command = [sys.executable, "-P", "-m", "regard.export", source, str(folder)]
-    child = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
+    # The child ends when its input does, which is so even if this process is killed.
+    childs_end, own_end = os.pipe()
+    try:
+        child = subprocess.run(command, stdin=childs_end, stdout=subprocess.PIPE, text=True)
+    finally:
+        os.close(childs_end)
+        os.close(own_end)
     if child.returncode:
         raise ExportError(
             child.stdout.strip() or f"The export of {source} ended with status {child.returncode}."

@@ -41,6 +41,10 @@ class NotReadyError(BusyError):
     """The models are still loading, or have been closed."""
 
 
+class OverwrittenError(NotReadyError):
+    """A file of a loaded model was written to, so the model answers nothing more."""
+
+
 class ModelError(RegardError):
     """A model ran and gave no usable answer."""
 

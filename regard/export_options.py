@@ -71,6 +71,7 @@ class LayerOptions(BaseModel):
 class PictureOptions(BaseModel):
     labels: str | None = _option(f"A file with a class name a line, or {IMAGENET}.")
     multi_label: bool | None = _option("Score each class on its own, with a sigmoid.")
+    regression: bool | None = _option("Answer with the head's own values, not with probabilities.")
     resize: Size | None = _option("The shorter side, as 256, or an exact size, as 224x224.")
     crop: Size | Literal["none"] | None = _option("The centre crop's size, or none.")
     image_size: Size | None = _option("Export for this resolution; resize and crop scale to it.")

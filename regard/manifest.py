@@ -1,20 +1,19 @@
 """What a bundle says about itself."""
 
-import hashlib
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
-from regard.errors import BundleError, describe_invalid
-
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
+# The names, shapes and meaning of the graphs' inputs and outputs. A manifest can be migrated and a
+# graph cannot, so the engines must go on running every interface that was released.
+GRAPH_INTERFACE = 1
 # Raise it with any change to what an export writes: cached bundles are keyed on it.
-EXPORTER_VERSION = 7
+EXPORTER_VERSION = 8
 
 MANIFEST_FILE = "manifest.json"
 GOLDEN_FILE = "golden.npz"
+WEIGHTS_FILE = "weights.bin"
 TOKENIZER_FILE = "tokenizer.json"
 TARGET_TOKENIZER_FILE = "target_tokenizer.json"
 SPELLINGS_FILE = "spellings.json"
@@ -23,6 +22,8 @@ WHITE = 255, 255, 255
 
 Precision = Literal["fp32", "fp16", "int8"]
 Resample = Literal["nearest", "lanczos", "bilinear", "bicubic", "box", "hamming"]
+Scores = Literal["softmax", "sigmoid", "none"]
+"""What turns a classifier's logits into its scores; `none` is for regression."""
 Task = Literal["classification", "translation"]
 
 
@@ -75,13 +76,14 @@ class AttentionLayer(Record):
 class Classification(Record):
     task: Literal["classification"] = "classification"
     labels: list[str]
-    scores: Literal["softmax", "sigmoid"]
+    scores: Scores
     preprocessing: Preprocessing
     patch_size: int
     attention_layers: list[AttentionLayer]
 
     def describe(self) -> str:
-        return f"{self.preprocessing.describe()}; {self.scores} over {len(self.labels)} labels"
+        scores = "regression" if self.scores == "none" else self.scores
+        return f"{self.preprocessing.describe()}; {scores} over {len(self.labels)} labels"
 
 
 class Direction(Record):
@@ -147,6 +149,7 @@ class Check(Record):
     """The logits' relative error; None where they were not finite."""
     limit: float
     max_probability_error: float | None
+    """The largest error of a final score; for a regression's value above 1, as a share of it."""
     top_agreement: float
     passed: bool
 
@@ -155,7 +158,7 @@ class Check(Record):
             return "the logits are not finite"
         return (
             f"distance {self.distance:.2g} (limit {self.limit:g}), "
-            f"probabilities within {self.max_probability_error:.2g}, "
+            f"scores within {self.max_probability_error:.2g}, "
             f"top choice the same for {self.top_agreement:.0%}"
         )
 
@@ -169,6 +172,7 @@ class Contents(Record):
 
 class Manifest(Contents):
     format_version: int = FORMAT_VERSION
+    graph_interface: int
     source: str
     revision: str | None
     architecture: str
@@ -180,60 +184,3 @@ class Manifest(Contents):
     @property
     def precisions(self) -> list[Precision]:
         return [precision for precision, check in self.checks.items() if check.passed]
-
-    @property
-    def version(self) -> str:
-        """A digest of all that decides the bundle's answers."""
-        contents = self.model_dump_json(include={"spec", "checksums"})
-        return hashlib.sha256(contents.encode()).hexdigest()[:12]
-
-    def describe(self) -> str:
-        lines = [
-            f"{self.source}: {self.architecture}, version {self.version}",
-            f"Preprocessing: {self.spec.describe()}",
-            f"Checked against {self.checked_against}:",
-        ]
-        for precision, check in self.checks.items():
-            verdict = "passed" if check.passed else "dropped"
-            lines.append(f"  {precision} {verdict}: {check.describe()}")
-        return "\n".join(lines)
-
-
-def checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def is_bundle(folder: Path) -> bool:
-    """Whether the folder has regard's manifest; other programs use the same file name."""
-    manifest = folder / MANIFEST_FILE
-    return manifest.is_file() and b'"format_version"' in manifest.read_bytes()
-
-
-@dataclass(frozen=True)
-class Bundle:
-    folder: Path
-    manifest: Manifest
-
-    @classmethod
-    def open(cls, folder: Path) -> Self:
-        text = (folder / MANIFEST_FILE).read_bytes()
-        try:
-            if (found := Contents.model_validate_json(text).format_version) != FORMAT_VERSION:
-                raise BundleError(
-                    f"{folder} has bundle format {found}, and this regard reads {FORMAT_VERSION}; "
-                    + ("upgrade regard." if found > FORMAT_VERSION else "export it again.")
-                )
-            return cls(folder, Manifest.model_validate_json(text))
-        except ValidationError as error:
-            raise BundleError(
-                f"{folder / MANIFEST_FILE} is damaged ({describe_invalid(error)}); export it again."
-            ) from error
-
-    def verify(self, precision: Precision) -> None:
-        """Check the files that this precision uses against their checksums."""
-        for name, expected in self.manifest.checksums.items():
-            path = self.folder / name
-            used = Path(name).parent.name in ("", precision)
-            if used and not (path.is_file() and checksum(path) == expected):
-                raise BundleError(f"{path} is missing or damaged; copy or export the bundle again.")

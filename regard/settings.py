@@ -1,9 +1,12 @@
 """Every option, declared once: each field is a flag and a REGARD_* environment variable."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, SecretStr, field_validator
+from pydantic import Field, SecretStr, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from regard.text_files import read_lines
 
 DeviceChoice = Literal["auto", "cpu", "cuda"]
 PrecisionChoice = Literal["auto", "fp32", "fp16", "int8"]
@@ -36,7 +39,11 @@ class ServerSettings(ModelSettings):
     workers: int | None = Field(
         None, ge=1, description="Processes that take requests; by default 1, or on a GPU several."
     )
-    api_key: SecretStr | None = Field(None, description="Key that requests to a model must bear.")
+    api_key_file: Path | None = Field(None, description="A file of keys, one on each line.")
+    api_key: Annotated[list[SecretStr], NoDecode] = Field(
+        [], description="A key that requests to a model may bear; may be repeated."
+    )
+    """With the keys of `api_key_file`."""
     max_body_bytes: int = Field(64 * 2**20, ge=1, description="Largest request body.")
     max_pictures: int = Field(256, ge=1, description="Most pictures in a request.")
     max_characters: int = Field(1_000_000, ge=1, description="Most characters in a request.")
@@ -72,12 +79,22 @@ class ServerSettings(ModelSettings):
     def _as_browsers_send_them(cls, origins: list[str]) -> list[str]:
         return [each.strip().rstrip("/").lower() for given in origins for each in given.split(",")]
 
+    @field_validator("api_key", mode="before")
+    @classmethod
+    def _one_text_is_one_key(cls, keys: object) -> object:
+        return [keys] if isinstance(keys, str) else keys
+
     @field_validator("api_key")
     @classmethod
-    def _refuse_empty_key(cls, key: SecretStr | None) -> SecretStr | None:
-        if key is None:
-            return None
-        # A key read from a file often ends in a line break, which no header can carry.
-        if not (stripped := key.get_secret_value().strip()):
+    def _gather_keys(cls, given: list[SecretStr], info: ValidationInfo) -> list[SecretStr]:
+        # A key from a secret often ends in a line break, which no header can carry.
+        keys = [key.get_secret_value().strip() for key in given]
+        if not all(keys):
             raise ValueError("the key is set but empty; give it a value or unset it")
-        return SecretStr(stripped)
+        if (file := info.data.get("api_key_file")) is not None:
+            if not file.name:
+                raise ValueError("the key file is set but empty; name a file or unset it")
+            if not (listed := [x for x in read_lines(file) if x and not x.startswith("#")]):
+                raise ValueError(f"{file} holds no key; write one on each line")
+            keys += listed
+        return list(map(SecretStr, keys))

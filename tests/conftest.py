@@ -1,4 +1,5 @@
 import io
+import itertools
 import os
 import sys
 import time
@@ -133,6 +134,29 @@ def eventually():
             time.sleep(0.02)
 
     return wait
+
+
+@pytest.fixture(scope="session")
+def count_work():
+    """Counts the lines of Python that a call runs. Unlike its time, that is always the same."""
+
+    def count(function, *arguments):
+        lines = itertools.count()
+
+        def trace(*_):
+            next(lines)
+            return trace
+
+        function(*arguments)  # fills the caches
+        before = sys.gettrace()
+        sys.settrace(trace)
+        try:
+            function(*arguments)
+        finally:
+            sys.settrace(before)
+        return next(lines)
+
+    return count
 
 
 @pytest.fixture(scope="session")

@@ -5,11 +5,14 @@ import subprocess
 import sys
 from dataclasses import asdict
 
+import numpy as np
 import pytest
+import safetensors.torch
 
 from benchmarks.random_models import TOY, save_random_model
 from regard import catalog, load_translator
-from regard.manifest import Bundle
+from regard.bundle import Bundle
+from regard.export import export_bundle
 
 # Runs the command line as a base install would: the export extra's packages cannot be imported.
 WITHOUT_EXTRA = (
@@ -70,6 +73,7 @@ def test_translate_keeps_the_line_ends_of_a_windows_file(bundles, translator):
         ("serve", {"REGARD_MODELS": "/no/such/place"}, "does not exist"),
         ("translate --target de --model {bundles}/vit", {}, "not a translation model"),
         ("translate", {}, "'--target' (see `regard translate --help`"),
+        ("serve {bundles} --api-key-file {empty}/keys", {}, "No such file"),
         ("attention --kind cross", {}, "add --target"),
         ("attention --target de --method raw", {}, "for a picture"),
     ],
@@ -113,6 +117,64 @@ def test_attention_writes_what_the_server_answers(bundles, client, photo, tmp_pa
     assert json.loads(run(*arguments, stdin=b"The train.").stdout) == answer
 
 
+def test_attention_replaces_no_file_unasked(bundles, photo, tmp_path):
+    def draw(name, *flags):
+        arguments = ["--model", bundles / "vit", "-o", tmp_path / name, *flags]
+        return run("attention", *arguments, stdin=photo()).stderr.decode()
+
+    for name in ("other.jpg", "other.png"):
+        (tmp_path / name).write_bytes(b"mine")
+    assert "end it in .json or .png" in draw("other.jpg", "--force")
+    assert "pass --force" in draw("other.png")
+    assert {path.read_bytes() for path in tmp_path.iterdir()} == {b"mine"}
+    draw("other.png", "--force")
+    assert (tmp_path / "other.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp1252"])
+def test_a_name_that_the_output_cannot_encode_is_escaped(bundles, photo, tmp_path, encoding):
+    (tmp_path / "猫.png").write_bytes(photo())
+    result = run("classify", tmp_path, "--model", bundles / "vit", PYTHONIOENCODING=encoding)
+    assert (result.returncode, b"\\u732b.png" in result.stdout) == (0, True)
+
+
+def test_a_folder_that_is_no_bundle_is_named_among_bundles(bundles, tmp_path, caplog):
+    shutil.copytree(bundles / "vit", tmp_path / "vit")
+    (tmp_path / "half copied").mkdir()
+    assert [each.name for each in catalog.resolve([str(tmp_path)])] == ["vit"]
+    assert "half copied' is left out" in caplog.text
+
+
+def one_output(folder, **config):
+    save_random_model(folder / "in", "vit", **TOY["vit"] | {"num_labels": 1} | config)
+    return export_bundle(folder / "in", folder / "model", precisions=[])
+
+
+def test_eval_judges_one_logit_at_a_half(photo, scores_of, tmp_path):
+    bundle, files = one_output(tmp_path), list(map(photo, range(20)))
+    middle = np.median(scores_of(bundle, files))
+    weights = safetensors.torch.load((saved := tmp_path / "in/model.safetensors").read_bytes())
+    weights["classifier.bias"] -= np.log(middle / (1 - middle))
+    safetensors.torch.save_file(weights, saved)
+    bundle = export_bundle(tmp_path / "in", bundle.folder, precisions=[], force=True)
+    positive = scores_of(bundle, files)[:, 0] >= 0.5
+    assert 0 < positive.sum() < 20
+    positive[:5] = ~positive[:5]
+    for n, file in enumerate(files):
+        (folder := tmp_path / "data" / str(int(positive[n]))).mkdir(parents=True, exist_ok=True)
+        (folder / f"{n}.png").write_bytes(file)
+    [score] = json.loads(run("eval", bundle.folder, tmp_path / "data", "--json").stdout)
+    assert score["value"] == 75
+
+
+def test_a_regression_is_shown_as_a_value_and_has_no_accuracy(photo, scores_of, tmp_path):
+    bundle = one_output(tmp_path, problem_type="regression")
+    (tmp_path / "a.png").write_bytes(photo())
+    printed = run("classify", tmp_path / "a.png", "--model", bundle.folder).stdout.split()
+    assert float(printed[-2]) == pytest.approx(scores_of(bundle, [photo()]).item(), rel=1e-4)
+    assert b"is a regression" in run("eval", bundle.folder, tmp_path).stderr
+
+
 def test_eval_scores_pictures_at_each_precision(bundles, photo, scores_of, tmp_path):
     files = list(map(photo, range(4)))
     labels = scores_of(Bundle.open(bundles / "vit"), files).argmax(1)
@@ -150,7 +212,7 @@ def test_the_cache_follows_a_checkpoints_contents(tmp_path):
     assert (first.name, first.bundle) == ("mine", again.bundle)
     save_random_model(tmp_path, "vit", 2, **TOY["vit"])
     [retrained] = catalog.resolve([str(tmp_path)])
-    assert retrained.bundle.manifest.version != first.bundle.manifest.version
+    assert retrained.bundle.version != first.bundle.version
     (tmp_path / "regard.toml").write_text("std = 0.5")
     [overridden] = catalog.resolve([str(tmp_path)])
     assert overridden.bundle.manifest.spec.preprocessing.std == (0.5, 0.5, 0.5)

@@ -5,8 +5,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from regard.manifest import Bundle
+from regard.bundle import Bundle
 from regard.runtime.devices.device import Device
+from regard.runtime.devices.graph_files import GraphFiles
 from regard.runtime.devices.runner import Runner
 from regard.runtime.devices.sessions import Sessions
 from regard.runtime.lanes import make_engine
@@ -25,7 +26,7 @@ class Subject:
 
     def engine(self, precision):
         """On a GPU this fails if any node of any graph would run on the CPU."""
-        runner = Runner(Sessions(self.bundle.folder, precision, self.device, strict=True))
+        runner = Runner(Sessions(GraphFiles.of(self.bundle, precision), self.device, strict=True))
         engine = make_engine(runner, self.bundle.manifest.spec)
         engine.warm_up()
         return engine

@@ -18,7 +18,8 @@ from regard.text_files import decode_text
 
 @click.command()
 @click.argument("file", default="-", type=click.File("rb"))
-@click.option("-o", "--output", type=Path, help="Write to this file; a .png gets the overlay.")
+@click.option("-o", "--output", type=Path, help="Write to this .json, or the overlay to this .png.")
+@click.option("--force", is_flag=True, help="Replace the output file if it exists.")
 @click.option("--model", help=f"{MODEL_HELP} [default: vit, or t5 with --target]")
 @click.option("--layer", type=int, help="From 0. [default: a picture's last, a text's mean]")
 @click.option("--head", type=int, help="From 0. [default: the mean of all]")
@@ -29,7 +30,12 @@ from regard.text_files import decode_text
 @text_flags
 @flags_from(ModelSettings)
 def attention(
-    file: BinaryIO, output: Path | None, model: str | None, target: str | None, **options: Any
+    file: BinaryIO,
+    output: Path | None,
+    force: bool,
+    model: str | None,
+    target: str | None,
+    **options: Any,
 ) -> None:
     """Show what a model looked at.
 
@@ -46,8 +52,8 @@ def attention(
         raise click.UsageError(f"{flags_for(for_picture) or 'A PNG'} is for a picture, not a text.")
     if for_text and not target:
         raise click.UsageError(f"{flags_for(for_text)} is for a text; add --target.")
-    if output and output.exists() and Path(file.name).exists() and output.samefile(file.name):
-        raise click.UsageError(f"{output} is the input; choose another name.")
+    if output:
+        _check_output(output, Path(file.name), force)
 
     data = file.read()
     if target:
@@ -59,6 +65,21 @@ def attention(
             found = classifier.attention(data, **for_both, **for_picture)
             written = classifier.overlay(data, found) if as_png else to_json(found) + b"\n"
     if output:
-        output.write_bytes(written)
+        with output.open("xb" if not force and not _is_stream(output) else "wb") as destination:
+            destination.write(written)
     else:
         click.echo(written, nl=False)
+
+
+def _check_output(output: Path, source: Path, force: bool) -> None:
+    if output.exists() and source.exists() and output.samefile(source):
+        raise click.UsageError(f"{output} is the input; choose another name.")
+    if output.suffix.lower() not in ("", ".json", ".png"):
+        raise click.UsageError(f"{output} would hold JSON or a PNG; end it in .json or .png.")
+    if output.exists() and not (force or _is_stream(output)):
+        raise click.UsageError(f"{output} exists; pass --force to replace it.")
+
+
+def _is_stream(output: Path) -> bool:
+    """Such as /dev/stdout, which holds nothing that could be lost."""
+    return output.is_char_device() or output.is_fifo()

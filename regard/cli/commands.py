@@ -13,7 +13,7 @@ from regard.cli.flags import EXISTING, MODEL_HELP, flags_from, given, text_flags
 from regard.cli.terminal import printable, progress_bar, with_progress
 from regard.export_options import OPTIONS_FILE, ExportOptions
 from regard.manifest import Precision
-from regard.runtime.vision.pictures import find_pictures
+from regard.runtime.vision.folders import find_pictures
 from regard.settings import ModelSettings, ServerSettings
 from regard.text_files import decode_text
 
@@ -64,7 +64,7 @@ def export(source: str, output: Path, **options: Any) -> None:
     catalog.require_export_extra(source)
     from regard.export import export_bundle
 
-    click.echo(export_bundle(source, output, **given(options)).manifest.describe())
+    click.echo(export_bundle(source, output, **given(options)).describe())
     click.echo(f"Wrote {output}; `regard eval` measures it, and `regard serve` serves it.")
 
 
@@ -83,6 +83,7 @@ def classify(paths: list[Path], model: str, top_k: int, as_json: bool, **options
     files = [file for path in paths for file in find_pictures(path)]
     results: list[dict[str, Any]] = []
     with api.load_classifier(model, **given(options)) as classifier:
+        shown = "9.6g" if classifier.spec.scores == "none" else "6.1%"
         for file, answer in with_progress(
             classifier.classify_files(files, top_k), len(files), model
         ):
@@ -92,7 +93,7 @@ def classify(paths: list[Path], model: str, top_k: int, as_json: bool, **options
             else:
                 results.append({"name": str(file), "predictions": list(map(asdict, answer))})
                 if not as_json:
-                    lines = (f"  {each.score:6.1%}  {printable(each.label)}" for each in answer)
+                    lines = (f"  {x.score:{shown}}  {printable(x.label)}" for x in answer)
                     print(printable(file), *lines, sep="\n")
     if as_json:
         click.echo(json.dumps(results, indent=1))

@@ -1,5 +1,6 @@
 """Gathers the commands, and turns a mistake into one line."""
 
+import io
 import logging
 import sys
 
@@ -31,6 +32,8 @@ def regard() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name may be in any script
+        sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("regard")
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)

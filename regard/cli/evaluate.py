@@ -36,7 +36,7 @@ def evaluate(
 
     For a classifier, DATA is a folder with a folder per class, or a file with a picture's name
     and its class on each line. For a translator it is a file of sources and one of references,
-    or one file with a tab between the two.
+    or one table of the two.
     """
     from regard.evaluation.scoring import Pictures, Texts, score_each_precision
 

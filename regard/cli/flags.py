@@ -10,7 +10,7 @@ from pydantic_settings import BaseSettings
 
 from regard.export_options import flags_for
 from regard.runtime.text.document import Format
-from regard.text_files import read_pairs
+from regard.text_pairs import read_glossary
 
 EXISTING = click.Path(exists=True, path_type=Path)
 MODEL_HELP = "A bundle, a checkpoint, a Hugging Face model id, or vit, swin or t5."
@@ -19,7 +19,7 @@ _TEXT_FLAGS = (
     click.option(
         "--format", type=click.Choice(get_args(Format)), help="[default: html for .html, else text]"
     ),
-    click.option("--glossary", type=EXISTING, help="A term, a tab and its translation a line."),
+    click.option("--glossary", type=EXISTING, help="A TSV or CSV of terms and translations."),
     click.option("--beam-size", type=int, help="1 to 8. [default: the checkpoint's]"),
 )
 
@@ -55,7 +55,7 @@ def text_options(file: BinaryIO, options: dict[str, Any]) -> dict[str, Any]:
     if not chosen["format"] and str(file.name).lower().endswith((".html", ".htm", ".xhtml")):
         chosen["format"] = "html"
     if chosen["glossary"]:
-        chosen["glossary"] = dict(read_pairs(chosen["glossary"]))
+        chosen["glossary"] = read_glossary(chosen["glossary"])
     return given(chosen)
 
 

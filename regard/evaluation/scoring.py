@@ -10,6 +10,7 @@ import sacrebleu
 
 from regard.catalog import Entry
 from regard.errors import InputError
+from regard.evaluation.classes import NEGATIVE, POSITIVE
 from regard.evaluation.datasets import labelled_pictures, parallel_text
 from regard.manifest import Classification, Precision, Translation
 from regard.runtime.devices.device import Device
@@ -20,6 +21,8 @@ from regard.runtime.vision.classifier import Classifier
 from regard.settings import ModelSettings
 
 TEXTS_AT_ONCE = 1024
+# From this score on, a head with one logit says yes.
+THRESHOLD = 0.5
 # BLEU's usual tokenizer needs spaces between words.
 BLEU_TOKENIZERS = {"zh": "zh", "ja": "char", "th": "char", "km": "char", "lo": "char", "my": "char"}
 
@@ -39,6 +42,9 @@ class Pictures:
     metric = "accuracy"
 
     def __init__(self, paths: Sequence[Path], spec: Classification) -> None:
+        if spec.scores == "none":
+            raise InputError("The model is a regression, which has no accuracy to measure.")
+        self._one_logit = len(spec.labels) == 1
         self._files, self._labels = zip(*labelled_pictures(paths, spec.labels), strict=True)
 
     def __len__(self) -> int:
@@ -48,7 +54,10 @@ class Pictures:
         for file, answer in model.classify_files(self._files, top_k=1):
             if isinstance(answer, InputError):
                 raise InputError(f"{file}: {answer}")
-            yield answer[0].index
+            if self._one_logit:
+                yield POSITIVE if answer[0].score >= THRESHOLD else NEGATIVE
+            else:
+                yield answer[0].index
 
     def score(self, answers: Sequence[int]) -> float:
         return _percent_equal(answers, self._labels)

@@ -2,18 +2,22 @@
 
 import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from regard.errors import ModelError
 from regard.export.recipe import Recipe
-from regard.manifest import Check, Classification, Precision
+from regard.manifest import Check, Classification, Precision, Scores
 from regard.runtime.devices.cores import usable_cores
 from regard.runtime.devices.device import Device
+from regard.runtime.devices.graph_files import GraphFiles
 from regard.runtime.devices.runner import Runner
 from regard.runtime.devices.sessions import Sessions
-from regard.runtime.golden import distance
+from regard.runtime.golden import distance, root_mean_square
 from regard.runtime.lanes import make_engine
-from regard.runtime.vision.classifier import probabilities
+from regard.runtime.vision.classifier import to_scores
 
 FP32_LIMIT = 1e-3
 
@@ -21,27 +25,37 @@ FP32_LIMIT = 1e-3
 def check(recipe: Recipe, folder: Path, precision: Precision) -> Check:
     # The precisions that a GPU may run are checked in its way: batched and padded.
     device = Device("cpu", "the export check", usable_cores(), batched=precision != "int8")
-    engine = make_engine(Runner(Sessions(folder, precision, device)), recipe.spec)
-    actual, expected = (
-        np.concatenate([each.reshape(-1, each.shape[-1]) for each in logits], dtype=np.float32)
-        for logits in (map(engine.score, recipe.cases), [case["logits"] for case in recipe.cases])
-    )
+    sessions = Sessions(GraphFiles.unchecked(folder, precision), device)
+    engine = make_engine(Runner(sessions), recipe.spec)
     limit = FP32_LIMIT if precision == "fp32" else recipe.reduced_limit
-    agreement = float(np.mean(actual.argmax(1) == expected.argmax(1)))
-    if not math.isfinite(found := distance(actual, expected, recipe.least_spread)):
+    expected = _rows([case["logits"] for case in recipe.cases])
+    try:
+        actual = _rows([engine.score(case) for case in recipe.cases])
+    except ModelError:  # a translator stops at the first number that is not finite
+        actual = np.full_like(expected, np.nan)
+
+    scores: Scores = "softmax"
+    if isinstance(recipe.spec, Classification):
+        scores, wanted = recipe.spec.scores, _rows([case["scores"] for case in recipe.cases])
+    else:
+        wanted = to_scores(expected, scores)
+    found = distance(actual, expected, recipe.least_spread)
+    if scores == "none":  # values such as ages lie far from 0, and that must not hide their error
+        found = root_mean_square(actual - expected) / recipe.least_spread
+    if not math.isfinite(found):
         return Check(
-            distance=None,
-            limit=limit,
-            max_probability_error=None,
-            top_agreement=agreement,
-            passed=False,
+            distance=None, limit=limit, max_probability_error=None, top_agreement=0, passed=False
         )
-    scores = recipe.spec.scores if isinstance(recipe.spec, Classification) else "softmax"
-    error = float(np.abs(probabilities(actual, scores) - probabilities(expected, scores)).max())
+    errors = np.abs(to_scores(actual, scores) - wanted) / np.abs(wanted).clip(min=1)
+    error = float(errors.max())
     return Check(
         distance=found,
         limit=limit,
         max_probability_error=error,
-        top_agreement=agreement,
+        top_agreement=float(np.mean(actual.argmax(1) == expected.argmax(1))),
         passed=found <= limit and (precision != "fp32" or error <= FP32_LIMIT),
     )
+
+
+def _rows(batches: list[NDArray[Any]]) -> NDArray[Any]:
+    return np.concatenate([each.reshape(-1, each.shape[-1]) for each in batches], dtype=np.float32)

@@ -5,12 +5,14 @@ import logging
 import shutil
 import warnings
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import transformers
 
+from regard.bundle import Bundle, checksum
 from regard.errors import ExportError, first_line
 from regard.export.check import check
 from regard.export.checkpoints.finding import Checkpoint, find_checkpoint
@@ -26,7 +28,7 @@ from regard.export.translation.transformers_source import read_transformers
 from regard.export.vision.families import VISION_FAMILIES
 from regard.export.vision.recipe import vision_recipe
 from regard.export_options import ExportOptions
-from regard.manifest import GOLDEN_FILE, MANIFEST_FILE, Bundle, Check, Manifest, Precision, checksum
+from regard.manifest import GOLDEN_FILE, GRAPH_INTERFACE, MANIFEST_FILE, Check, Manifest, Precision
 
 logger = logging.getLogger(__name__)
 
@@ -64,6 +66,7 @@ def export_bundle(
         files = sorted(path for path in folder.rglob("*") if path.is_file())
         count = sum(len(case["logits"]) for case in recipe.cases)
         manifest = Manifest(
+            graph_interface=GRAPH_INTERFACE,
             source=checkpoint.source,
             revision=checkpoint.revision,
             architecture=recipe.architecture,
@@ -75,11 +78,12 @@ def export_bundle(
             checksums={path.relative_to(folder).as_posix(): checksum(path) for path in files},
         )
         (folder / MANIFEST_FILE).write_text(manifest.model_dump_json(indent=1), encoding="utf-8")
+        written = Bundle.open(folder)
     if recipe.oracle == OWN_LAYERS:
         logger.warning(NO_OUTSIDE_ORACLE)
     if not samples and not all(each.passed for each in checks.values()):
         logger.warning("A precision was dropped; to check it on your own data, add --samples.")
-    return Bundle(destination, manifest)
+    return replace(written, folder=destination)
 
 
 def make_recipe(checkpoint: Checkpoint, options: ExportOptions, samples: Path | None) -> Recipe:
@@ -121,8 +125,9 @@ def _recipe_by_family(
 
 def _write_and_check(recipe: Recipe, folder: Path, precision: Precision) -> Check:
     logger.info("Writing and checking %s", precision)
-    write_graphs(recipe.traces, recipe.hints, LOWERINGS[precision], folder / precision)
-    result = check(recipe, folder, precision)
+    with np.errstate(over="ignore", invalid="ignore"):  # the check reports what is not finite
+        write_graphs(recipe.traces, recipe.hints, LOWERINGS[precision], folder / precision)
+        result = check(recipe, folder, precision)
     if not result.passed:
         if precision == "fp32":
             raise ExportError(

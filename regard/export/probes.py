@@ -10,7 +10,9 @@ from PIL import Image, ImageDraw, ImageFilter
 from regard.errors import ExportError, InputError
 from regard.manifest import Preprocessing
 from regard.runtime.vision.colour import to_srgb
-from regard.runtime.vision.pictures import decode, find_pictures
+from regard.runtime.vision.folders import find_pictures
+from regard.runtime.vision.inputs import read_input
+from regard.runtime.vision.pictures import decode
 from regard.settings import ModelSettings
 from regard.text_files import read_lines
 
@@ -42,7 +44,7 @@ def sample_pictures(path: Path, preprocessing: Preprocessing) -> list[bytes]:
     pictures = []
     for file in _spread(find_pictures(path), path):
         try:
-            image, _ = decode(file.read_bytes(), preprocessing, ModelSettings())
+            image, _ = decode(read_input(file), preprocessing, ModelSettings())
         except InputError as error:
             raise ExportError(f"{file}: {error}") from error
         pictures.append(_save(to_srgb(image), "BMP"))

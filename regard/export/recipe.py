@@ -25,7 +25,10 @@ class Recipe:
     oracle: str
     """What gave the expected logits."""
     cases: Sequence[Arrays]
-    """Batches of inputs as regard prepares them, each with the expected `logits`."""
+    """Batches of inputs as regard prepares them, each with the expected `logits`.
+
+    A classifier's also have the `scores` that its user must get.
+    """
     golden: Arrays
     """Such a case of built-in inputs, never of the user's samples."""
     reduced_limit: float

@@ -8,8 +8,9 @@ from pathlib import Path
 from filelock import FileLock
 from pydantic import ValidationError
 
+from regard.bundle import is_bundle
 from regard.errors import ExportError
-from regard.manifest import MANIFEST_FILE, Contents, is_bundle
+from regard.manifest import MANIFEST_FILE, Contents
 
 
 @contextlib.contextmanager
@@ -51,7 +52,8 @@ def check_replaceable(destination: Path, force: bool) -> None:
         ) from error
     own = {MANIFEST_FILE, *listed.checksums}
     for path in destination.rglob("*"):
-        if path.is_file() and path.relative_to(destination).as_posix() not in own:
+        is_folder = path.is_dir() and not path.is_symlink()
+        if not is_folder and path.relative_to(destination).as_posix() not in own:
             raise ExportError(f"{path} is not part of the bundle; move it, or choose another name.")
     if not force:
         raise ExportError(f"{destination} holds a bundle already; pass --force to replace it.")

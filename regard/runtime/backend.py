@@ -27,7 +27,8 @@ class Facts:
 
 @dataclass(frozen=True)
 class Status:
-    working: bool
+    fault: str | None
+    """Why the model can no longer serve, if it cannot."""
     longest_step_s: float
     """Among the steps that are running now."""
     batch_sizes: Counter[int]
@@ -45,4 +46,4 @@ class Backend(Protocol):
     async def status(self) -> Status: ...
 
     def close(self) -> None:
-        """Finish the accepted work, then stop."""
+        """Finish the accepted work, then free all that the model holds."""

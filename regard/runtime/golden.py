@@ -1,11 +1,13 @@
 """Golden vectors: inputs with PyTorch's logits, replayed wherever a bundle is about to serve."""
 
+import io
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from regard.manifest import GOLDEN_FILE, Bundle
+from regard.bundle import Bundle
+from regard.manifest import GOLDEN_FILE
 from regard.runtime.devices.runner import Arrays
 
 # A replay has fewer inputs than the export's check, so its distance varies more.
@@ -14,7 +16,7 @@ REPLAY_MARGIN = 2.0
 
 def read_golden(bundle: Bundle) -> Arrays:
     """The inputs of an engine's `score`, the expected `logits`, and their `least_spread`."""
-    with np.load(bundle.folder / GOLDEN_FILE) as arrays:
+    with np.load(io.BytesIO(bundle.read(GOLDEN_FILE))) as arrays:
         return dict(arrays)
 
 
@@ -24,9 +26,9 @@ def distance(actual: NDArray[Any], expected: NDArray[Any], least_spread: float =
     if expected.shape[-1] > 1:
         # A softmax ignores what all of a row's logits share.
         error, expected = (x - x.mean(-1, keepdims=True) for x in (error, expected))
-    spread = max(_size(expected), least_spread, float(np.finfo(np.float32).eps))
-    return _size(error) / spread
+    spread = max(root_mean_square(expected), least_spread, float(np.finfo(np.float32).eps))
+    return root_mean_square(error) / spread
 
 
-def _size(array: NDArray[Any]) -> float:
+def root_mean_square(array: NDArray[Any]) -> float:
     return float(np.sqrt(np.square(array).mean()))

@@ -1,6 +1,7 @@
 """Starts the right kind of model for a bundle."""
 
-from regard.manifest import Bundle, Task
+from regard.bundle import Bundle
+from regard.manifest import Task
 from regard.runtime.backend import Backend
 from regard.runtime.devices.device import Device
 from regard.runtime.lanes import start_backend
@@ -13,7 +14,12 @@ MODEL_TYPES: dict[Task, type[Model]] = {"classification": Classifier, "translati
 
 
 def load_model(name: str, bundle: Bundle, settings: ModelSettings, device: Device) -> Model:
-    return make_model(name, bundle, settings, start_backend(name, bundle, settings, device))
+    backend = start_backend(name, bundle, settings, device)
+    try:
+        return make_model(name, bundle, settings, backend)
+    except BaseException:
+        backend.close()
+        raise
 
 
 def make_model(name: str, bundle: Bundle, settings: ModelSettings, backend: Backend) -> Model:

@@ -1,15 +1,20 @@
 """What a classifier and a translator share: helper threads, and the way to their backend."""
 
 import asyncio
-import functools
+import os
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, Self, TypeVar
 
-from regard.manifest import Bundle
+from regard.bundle import Bundle
+from regard.errors import NotReadyError, RegardError
 from regard.runtime.backend import Backend
+from regard.runtime.devices.host_memory import return_free_memory
+from regard.runtime.forking import once_per_process
+from regard.runtime.scheduling.cancellation import in_thread
 from regard.runtime.scheduling.tickets import current_ticket
 from regard.runtime.scheduling.work_queue import Done, Order
 from regard.settings import ModelSettings
@@ -25,17 +30,22 @@ class Model:
     def __init__(
         self, name: str, bundle: Bundle, settings: ModelSettings, backend: Backend
     ) -> None:
-        self.name, self.manifest, self.version = name, bundle.manifest, bundle.manifest.version
+        self.name, self.manifest, self.version = name, bundle.manifest, bundle.version
         self.backend = backend
         self.device, self.precision = backend.facts.device, backend.facts.precision
-        self._settings = settings
+        self._settings, self._process, self._closed = settings, os.getpid(), False
         self._helpers = ThreadPoolExecutor(
             self.device.threads + self.spare_helpers, f"{name}-prepare"
         )
 
     def close(self) -> None:
-        """Finish the accepted work and stop the model's threads."""
-        self.backend.close()
+        """Finish the accepted work, then free the model's threads, sessions and files."""
+        if os.getpid() == self._process:
+            self._closed = True
+            self.backend.close()
+            self._helpers.shutdown()
+            self._forget()
+            return_free_memory()
 
     def __enter__(self) -> Self:
         return self
@@ -43,9 +53,22 @@ class Model:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def _forget(self) -> None:
+        """Drop what a kind of model holds beside its backend."""
+
+    def _require_usable(self) -> None:
+        if os.getpid() != self._process:
+            raise RegardError(
+                f"{self.name} was loaded before this process forked, and its threads stayed in the "
+                "parent; load it after the fork, for example without Gunicorn's --preload."
+            )
+        if self._closed:
+            raise NotReadyError("The model has been closed.")
+
     async def _off_loop(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        loop, started = asyncio.get_running_loop(), time.monotonic()
-        result = await loop.run_in_executor(self._helpers, function, *arguments)
+        started = time.monotonic()
+        helpers = None if self._closed else self._helpers  # accepted work still has to finish
+        result = await in_thread(helpers, partial(function, *arguments))
         current_ticket().stages_s["prepare"] += time.monotonic() - started
         return result
 
@@ -79,7 +102,7 @@ def wait_for(coroutine: Coroutine[Any, Any, Result]) -> Result:
         future.cancel()  # after Ctrl-C, withdraws the work that still waits
 
 
-@functools.cache
+@once_per_process
 def _background_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="regard-calls", daemon=True).start()

@@ -16,6 +16,7 @@ from regard.service.wire.schemas import Failure
 
 logger = logging.getLogger(__name__)
 
+SHUT_DOWN = "The server shut down before it had the answer."
 # The first that fits applies.
 STATUSES: dict[type[Exception], int] = {
     errors.LimitError: 413,

@@ -21,6 +21,11 @@ def folder(tmp_path):
         '\ufefffile,label\r\na b.jpg,"tabby, tabby cat"\r\npets\\c.PNG,golden_retriever\r\n,\r\n',
         "My labels;\n\nlabel;file\ntabby cat;a b.jpg\n01;pets/c.PNG",
         "a b.jpg, tabby, tabby cat\rpets/c.PNG, Golden retriever\r",
+        "a b.jpg,tabby,train\npets/c.PNG,Golden retriever,test",
+        'a b.jpg;train;tabby;"two\nlines"\npets/c.PNG;test;Golden retriever;',
+        ",file,fold,label,note\n1,a b.jpg,1,tabby,\n0,pets/c.PNG,0,Golden retriever,blurred",
+        "a b.jpg\t0\ttabby\n# skipped.jpg\t1\npets/c.PNG\t01\tGolden retriever",
+        "sep=;\na b.jpg;0\npets/c.PNG;Golden retriever",
     ],
 )
 def test_a_labels_file_reads_the_same_however_it_was_saved(table, folder):
@@ -37,6 +42,8 @@ def test_a_labels_file_reads_the_same_however_it_was_saved(table, folder):
         ("a b.jpg\t0\npets/c.PNG\tdog", "line 2: the model has no class 'dog'"),
         ("a b.jpg\t0\npets/c.PNG", "line 2: a line must hold"),
         ("pets/c.PNG\na b.jpg\t0", "line 1: a line must hold"),
+        ("a b.jpg,0,tabby\npets/c.PNG,0,Golden retriever", "columns 2 and 3 could each"),
+        ("a b.jpg,tabby,train\npets/c.PNG,dog,test", "line 2: the model has no class 'dog'"),
         ("gone.jpg\t0", "does not exist"),
         ("", "has no line"),
     ],
@@ -52,6 +59,21 @@ def test_folders_name_classes_and_hidden_files_are_left_out(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     assert [label for _, label in labelled_pictures([tmp_path], LABELS)] == [4, 0]
+
+
+@pytest.mark.parametrize(
+    "names", [("0", "1"), ("No", "yes"), ("cat", "Dog"), ("not dog", "dog"), ("0.0", "dog")]
+)
+def test_one_logit_has_a_negative_and_a_positive_class(names, folder):
+    (folder / "labels.csv").write_text("a b.jpg,{}\npets/c.PNG,{}".format(*names))
+    assert [label for _, label in labelled_pictures([folder], ["dog"])] == [0, 1]
+
+
+@pytest.mark.parametrize("names", [("cat", "bird"), ("dgo", "dgo")])
+def test_one_logit_guesses_no_positive_class(names, folder):
+    (folder / "labels.csv").write_text("a b.jpg,{}\npets/c.PNG,{}".format(*names))
+    with pytest.raises(InputError, match="has one output, 'dog'"):
+        labelled_pictures([folder], ["dog"])
 
 
 def test_parallel_text_must_match_line_by_line(tmp_path):

@@ -11,13 +11,14 @@ import transformers
 from PIL import Image
 
 from regard import load_classifier
+from regard.bundle import Bundle
 from regard.errors import ExportError
 from regard.export import export_bundle
 from regard.export.graphs.int8 import quantize_weight
 from regard.export.probes import built_in_pictures
 from regard.export.staging import staged
 from regard.export.vision import families, recipe
-from regard.manifest import GOLDEN_FILE, Bundle
+from regard.manifest import GOLDEN_FILE
 
 
 @pytest.fixture
@@ -38,7 +39,7 @@ def test_a_reduced_precision_that_fails_is_dropped(checkpoint, tmp_path, monkeyp
     monkeypatch.setattr(recipe, "REDUCED_LIMIT", 0.005)
     bundle = export_bundle(checkpoint, tmp_path / "out")
     assert bundle.manifest.precisions == ["fp32", "fp16"]
-    assert "int8 dropped" in bundle.manifest.describe()
+    assert "int8 dropped" in bundle.describe()
     assert not (bundle.folder / "int8").exists()
     assert "--samples" in caplog.text
 
@@ -128,7 +129,7 @@ def test_shards_and_samples_change_nothing_in_the_bundle(checkpoint, bundles, tm
     bundle = export_bundle(checkpoint, tmp_path / "out", samples=tmp_path / "private.png")
     assert "1 of the user's samples" in bundle.manifest.checked_against
     assert GOLDEN_FILE in bundle.manifest.checksums
-    assert bundle.manifest.version == Bundle.open(bundles / "vit").manifest.version
+    assert bundle.version == Bundle.open(bundles / "vit").version
 
 
 def test_only_a_bundle_is_replaced_and_only_by_force(checkpoint, bundles, tmp_path):
@@ -152,7 +153,7 @@ def test_exports_at_once_leave_one_whole_bundle(bundles, tmp_path):
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(write, ["vit", "t5", "swin"] * 2))
     bundle = Bundle.open(tmp_path / "out")
-    bundle.verify("int8")
+    assert all(map(bundle.read, bundle.manifest.checksums))
     files = [path for path in bundle.folder.rglob("*") if path.is_file()]
     assert len(files) == len(bundle.manifest.checksums) + 1
 

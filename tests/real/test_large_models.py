@@ -21,7 +21,7 @@ pytestmark = pytest.mark.large
 )
 def test_real_translators_match_generate(name, target, prefix, texts, from_hub):
     bundle = from_hub(name, pair=f"en:{target}")
-    print(bundle.manifest.describe())
+    print(bundle.describe())
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(name)
     tokenizer = transformers.AutoTokenizer.from_pretrained(name)
     with load_translator(bundle.folder, precision="fp32") as translator:
@@ -41,7 +41,7 @@ def test_a_model_past_two_gigabytes_exports_and_serves(tmp_path, photo):
     huge = {"hidden_size": 1280, "num_hidden_layers": 32, "intermediate_size": 5120}
     save_random_model(tmp_path / "in", "vit", **huge, num_attention_heads=16, image_size=112)
     bundle = export_bundle(tmp_path / "in", tmp_path / "out", precisions=["int8"])
-    print(bundle.manifest.describe())
+    print(bundle.describe())
     assert (bundle.folder / "fp32" / "weights.bin").stat().st_size > 2**31
     with load_classifier(bundle.folder, precision="fp32") as classifier:
         assert sum(each.score for each in classifier.classify(photo())) == pytest.approx(1)

@@ -15,9 +15,9 @@ import httpx
 
 from benchmarks.load import serving
 from benchmarks.random_models import TOY, save_random_model
+from regard.bundle import Bundle
 from regard.export import export_bundle
 from regard.export.probes import built_in_pictures
-from regard.manifest import Bundle
 
 PRECISIONS = ("fp32", "fp16", "int8")
 SENTENCES = ["Good morning.", "You read the book", "The train to town."]
@@ -58,7 +58,7 @@ def record(folder):
     release = Path(__file__).with_name(version("regard"))
     release.mkdir()
     shutil.make_archive(str(release / "bundles"), "xztar", bundles, owner="root", group="root")
-    versions = {name: Bundle.open(bundles / name).manifest.version for name in TOY}
+    versions = {name: Bundle.open(bundles / name).version for name in TOY}
     (release / "versions.json").write_text(json.dumps(versions, indent=1) + "\n")
 
 

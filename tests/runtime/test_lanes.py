@@ -1,9 +1,11 @@
 """How a start on a GPU goes wrong, played on a CPU that is batched and captures as a GPU does."""
 
+import numpy as np
 import pytest
 
+from regard.bundle import Bundle
 from regard.errors import DeviceError
-from regard.manifest import Bundle
+from regard.runtime import lanes
 from regard.runtime.decoding import engine
 from regard.runtime.devices.device import Device
 from regard.runtime.devices.runner import Runner
@@ -61,3 +63,18 @@ def test_the_decoders_cache_shrinks_to_the_free_memory(bundles, monkeypatch):
     assert start(bundles / "t5").capacity == engine.GPU_ROWS
     monkeypatch.setattr(Device, "free_bytes", lambda _: 20 * 2**20)
     assert 8 <= start(bundles / "t5").capacity < 64
+
+
+def test_a_translator_whose_fp16_is_not_finite_starts_in_fp32(bundles, monkeypatch, caplog):
+    repeat = Runner.repeat
+
+    def overflowing(runner, *arguments):
+        outputs = repeat(runner, *arguments)
+        return outputs | {"overflow": np.array(np.inf if runner.float_type == "float16" else 0)}
+
+    monkeypatch.setattr(Runner, "repeat", overflowing)
+    monkeypatch.setitem(lanes.PREFERRED, "cpu", lanes.PREFERRED["cuda"])
+    backend = start_backend("mine", Bundle.open(bundles / "t5"), ModelSettings(), LIKE_A_GPU)
+    backend.close()
+    assert (backend.facts.precision, backend.facts.device.captures) == ("fp32", True)
+    assert "mine in fp16 gives numbers that are not finite" in caplog.text

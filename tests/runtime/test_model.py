@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from regard import load_classifier
+from regard.bundle import checksum
 from regard.errors import BundleError, DeviceError
-from regard.manifest import MANIFEST_FILE, checksum
+from regard.manifest import MANIFEST_FILE
 from regard.runtime.devices import cuda
 
 

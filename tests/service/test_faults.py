@@ -6,8 +6,9 @@ import numpy as np
 import onnx
 import pytest
 
+from regard.bundle import checksum
 from regard.export import export_bundle
-from regard.manifest import MANIFEST_FILE, checksum
+from regard.manifest import MANIFEST_FILE
 from regard.runtime.decoding.engine import SentenceEngine
 from regard.runtime.devices.runner import Runner
 from regard.runtime.translation.codec import Codec
@@ -68,7 +69,7 @@ def test_a_step_that_does_not_return_fails_the_probes(
 def poisoned(checkpoints, tmp_path):
     """A translator whose embedding of the word w7 is not a number."""
     bundle = export_bundle(checkpoints / "t5", tmp_path / "t5")
-    token = Codec(bundle.folder, bundle.manifest.spec)._source.encode("w7", "en")[0]
+    token = Codec(bundle, bundle.manifest.spec)._source.encode("w7", "en")[0]
     manifest = json.loads((bundle.folder / MANIFEST_FILE).read_text())
     for precision in bundle.manifest.precisions:
         graph = onnx.load(bundle.folder / precision / "encode.onnx", load_external_data=False).graph
@@ -111,3 +112,11 @@ def test_a_damaged_bundle_stops_the_start_with_the_cause(bundles, command, tmp_p
     assert ended.returncode == 1
     [line] = ended.stderr.splitlines()
     assert (str(path) in line, "damaged" in line) == (True, True)
+
+
+def test_weights_overwritten_in_place_fail_requests_and_probes(nearby, bundles, photo, tmp_path):
+    client = nearby(folder := shutil.copytree(bundles / "vit", tmp_path / "vit")).client
+    shutil.copyfile(bundles / "swin/int8/weights.bin", folder / "int8/weights.bin")
+    assert statuses(client) == [503] * 4
+    response = client.post("/attention/image", content=photo())
+    assert (response.status_code, "overwritten in place" in response.text) == (503, True)

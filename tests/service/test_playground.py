@@ -131,3 +131,12 @@ def test_a_key_is_asked_for_and_the_curl_commands_run(page, checkpoints, command
         printed = subprocess.check_output(["sh", "-c", commands], cwd=tmp_path, env=environment)
     assert json.loads(printed)[0]["label"].startswith(MARKUP)
     assert (tmp_path / "map.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_regressions_value_is_no_percentage(page, checkpoints, command, photo, tmp_path):
+    export_bundle(checkpoints / "vit", tmp_path / "ages", precisions=[], regression=True)
+    with serving([*command, "serve", tmp_path / "ages"]) as server:
+        page.goto(server.url)
+        pick(page, photo())
+        shown = page.locator(".classes button span").nth(1)
+        expect(shown).to_have_text(re.compile(r"^-?\d+\.\d+$"))

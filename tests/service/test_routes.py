@@ -2,6 +2,7 @@ import base64
 import io
 import json
 from dataclasses import asdict
+from urllib.parse import quote
 
 import httpx
 import numpy as np
@@ -13,6 +14,7 @@ from benchmarks.random_models import random_sentences
 from regard.export import export_bundle
 
 TEXT = "Good 🎉 morning. You read {the} book!\n\n- The train"
+SWELLING = {"q": "x " * 59_000, "glossary": {"x": "🎉" * 200}, "alternatives": 7}
 
 
 def encoded(data):
@@ -34,6 +36,22 @@ def test_every_form_of_a_picture_gets_the_same_answer(client, classifier, photo)
     for response in responses:
         assert response.json() == list(map(asdict, classifier.classify(data, 3)))
         assert response.headers["Regard-Model"] == f"vit@{classifier.version}"
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda data: encoded(data).rstrip("="),
+        lambda data: base64.urlsafe_b64encode(data).decode(),
+        lambda data: base64.urlsafe_b64encode(data).decode().rstrip("="),
+        lambda data: base64.encodebytes(data).decode().replace("\n", "\r\n"),
+        lambda data: f" DATA:image/png;charset=utf-8;base64,{quote(encoded(data), safe='')}",
+    ],
+)
+def test_any_spelling_of_base64_is_read(client, photo, spell):
+    for data in (photo() + bytes(extra) for extra in range(3)):
+        expected = client.post("/classify", content=data).json()
+        assert client.post("/classify", json={"inputs": spell(data)}).json() == expected
 
 
 def test_a_bad_picture_in_a_batch_fails_alone(client, photo):
@@ -65,7 +83,11 @@ def test_every_form_of_a_text_gets_the_same_answer(client, translator):
     listed = client.post("/translate", json=fields | {"q": [TEXT, "", " 12 "]})
     assert listed.json()["translatedText"] == [expected, "", " 12 "]
     hub = {"inputs": TEXT, "parameters": {"src_lang": "en", "tgt_lang": "de"}}
-    assert client.post("/translate", json=hub).json() == [{"translation_text": expected}]
+    [answer] = client.post("/translate", json=hub).json()
+    assert answer["translation_text"] == expected
+    assert answer["warnings"] == client.post("/translate", json=fields).json()["warnings"]
+    plain = client.post("/translate", json=hub | {"inputs": "1"})
+    assert plain.json() == [{"translation_text": "1"}]
 
 
 def test_a_stream_has_an_event_a_sentence_that_join_to_the_whole(client):
@@ -132,6 +154,14 @@ def test_the_texts_language_picks_among_models(bundles, checkpoints, command, tm
         ("/detect", {}, 400, "q"),
         ("/translate?target=de", {"json": {"q": "a" * 1_000_001}}, 413, "1000000 characters"),
         ("/translate?target=de&format=raw", {"json": {"q": "z" * 300}}, 413, "limit of 256"),
+        ("/translate?target=de&format=raw", {"json": {"q": "z" * 10**6}}, 413, "1000000 char"),
+        ("/translate?target=de", {"json": SWELLING}, 413, "answer would be past"),
+        (
+            "/attention/text?target=de",
+            {"json": {"q": ("a" + "🎉 " * 200 + "a\n") * 240}},
+            413,
+            "weights",
+        ),
         ("/attention/text?q=a&target=de&layer=2", {}, 400, "0 to 1"),
         ("/attention/text?q=a&target=de&kind=nope", {}, 400, "kind"),
         ("/nowhere", {}, 404, "Not Found"),

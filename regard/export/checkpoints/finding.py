@@ -9,6 +9,7 @@ import huggingface_hub
 from huggingface_hub.errors import HFValidationError
 
 from regard.errors import ExportError, first_line
+from regard.export.checkpoints import refusals
 
 CONFIG_FILE = "config.json"
 INDEX_SUFFIX = ".index.json"
@@ -26,6 +27,8 @@ class Checkpoint:
     """Where its config and its tokenizer or image processor are."""
     config: dict[str, Any]
     """Empty for a bare file."""
+    has_own_config: bool
+    """Whether the weights lie in `folder`, under the names that transformers looks for."""
 
     @property
     def model_type(self) -> str | None:
@@ -42,17 +45,29 @@ def find_checkpoint(source: str, base: str | None = None) -> Checkpoint:
         # Any other file beside a config may be of another model.
         described = path.name.removesuffix(INDEX_SUFFIX) in WEIGHT_FILES
         folder = path.parent
+        if path.name.startswith("adapter_model."):
+            raise refusals.adapter_error(path.name)
+        if described:
+            refusals.refuse_adapter(folder)
     else:
         folder, described = find_folder(source, with_weights=True), True
         name = path.resolve().name if path.is_dir() else source.partition("@")[0]
         revision = None if path.is_dir() else folder.name
+        refusals.refuse_adapter(folder)
         if not (files := _weight_files(folder)):
+            for each in sorted(folder.iterdir()):
+                refusals.refuse_foreign_format(each)
             raise ExportError(f"{name} has no {' or '.join(WEIGHT_FILES)}; name the weights' file.")
     if base:
         folder, described = find_folder(base), True
     has_config = described and (base or (folder / CONFIG_FILE).is_file())
     config = read_json(folder / CONFIG_FILE) if has_config else {}
-    return Checkpoint(name, revision, files, folder, config)
+    if has_config:
+        for file in (folder / each for each in refusals.CONFIG_FILES):
+            if file.is_file():
+                refusals.refuse_unapplied_keys(file.name, read_json(file))
+    own = bool(has_config) and not base and files == _weight_files(folder)
+    return Checkpoint(name, revision, files, folder, config, own)
 
 
 def find_folder(source: str, with_weights: bool = False) -> Path:

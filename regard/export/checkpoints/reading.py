@@ -1,5 +1,6 @@
 """Reads the weights out of a checkpoint as a training script saved it. None of its code runs."""
 
+import contextlib
 import zipfile
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor
 
 from regard.errors import ExportError, first_line
+from regard.export.checkpoints import refusals
 
 Weights = dict[str, Tensor]
 
@@ -24,11 +26,17 @@ LOSSES = ("criterion.", "loss.", "loss_fn.")
 def read_weights(files: Iterable[Path], ignore: Iterable[str] = ()) -> Weights:
     unused, weights = (*LOSSES, *ignore), {}
     for path in files:
-        for saved, tensor in _find_state(_load(path), path).items():
+        for saved, tensor in _read_state(path).items():
             name = ".".join(part for part in saved.split(".") if part not in WRAPPERS)
             if not (name.startswith(unused) or saved.startswith(unused)):
+                refusals.refuse_unapplied_weight(name, tensor)
                 weights[name] = tensor
     return weights
+
+
+def saved_names(files: Iterable[Path]) -> set[Any]:
+    """The keys at the top of these files, as they were saved."""
+    return {name for path in files for name in _load(path)}
 
 
 def unwrap(weights: Weights, signature: str) -> Weights | None:
@@ -51,6 +59,16 @@ def unwrap(weights: Weights, signature: str) -> Weights | None:
         if unwrapped.setdefault(".".join(parts[shared:]), tensor) is not tensor:
             raise ExportError(f"The checkpoint has {name} twice; leave one out with --ignore.")
     return unwrapped
+
+
+def _read_state(path: Path) -> Mapping[str, Tensor]:
+    refusals.refuse_foreign_format(path)
+    try:
+        return _find_state(_load(path), path)
+    except ExportError:
+        with contextlib.suppress(OSError, zipfile.BadZipFile):
+            refusals.refuse_by_contents(path)
+        raise
 
 
 def _load(path: Path) -> Any:

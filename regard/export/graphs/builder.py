@@ -9,12 +9,15 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
-WEIGHTS_FILE = "weights.bin"
+from regard.manifest import WEIGHTS_FILE
+
 OPSETS = {"": 24, "com.microsoft": 1}
 IR_VERSION = 11
 ALIGNMENT_BYTES = 64
 # Shape inference must be able to read shapes and axes, so small constants stay in the graph.
 INLINE_BYTES = 256
+# So do biases and scales: reading one from the file would keep the megabytes around it in memory.
+INLINE_VECTOR_BYTES = 64 * 1024
 
 
 @dataclass(eq=False)
@@ -54,7 +57,8 @@ class Weights:
     def _write(self, array: NDArray[Any]) -> Value:
         self._count += 1
         name = f"constant_{self._count}"
-        if array.nbytes <= INLINE_BYTES:
+        is_vector = array.size in array.shape
+        if array.nbytes <= (INLINE_VECTOR_BYTES if is_vector else INLINE_BYTES):
             return Value(name, constant=numpy_helper.from_array(array, name))
         self._file.write(bytes(-self._file.tell() % ALIGNMENT_BYTES))
         tensor = onnx.TensorProto(

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import onnx
 
-from regard.export.graphs.builder import WEIGHTS_FILE, Weights
+from regard.export.graphs.builder import Weights
 from regard.export.graphs.fp16 import Fp16Lowering
 from regard.export.graphs.int8 import Int8Lowering
 from regard.export.graphs.lowering import Hints, Lowering
 from regard.export.graphs.tracing import Trace
-from regard.manifest import Precision
+from regard.manifest import WEIGHTS_FILE, Precision
 
 LOWERINGS: dict[Precision, type[Lowering]] = {
     "fp32": Lowering,

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from regard.errors import ExportError
 from regard.export.checkpoints.reading import Weights
 from regard.export.checkpoints.tables import (
     WeightTable,
@@ -144,6 +145,28 @@ def _marian_sinusoids(config: Any, saved: Tensor | None, rows: Tensor) -> Tensor
 
 def _fairseq_sinusoids(config: Any, saved: Tensor | None, rows: Tensor) -> Tensor:
     return sinusoids(rows + config.pad_token_id + 1, config.d_model, False, reach_end=True)
+
+
+def check_ties(config: Any, saved_config: dict[str, Any], weights: Weights) -> None:
+    """Versions of transformers disagree on which of two tied weights counts if they differ."""
+    if saved_config.get("tie_word_embeddings") is False:
+        if "lm_head.weight" not in weights:
+            raise ExportError("The checkpoint lacks lm_head.weight, which its config does not tie.")
+        return
+    tied = ["shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight"]
+    if not getattr(config, "share_encoder_decoder_embeddings", True):
+        tied = tied[2:]
+    # transformers 5 saves T5 v1.1 as tied, though it has a head of its own.
+    if getattr(config, "scale_decoder_outputs", True):
+        tied.append("lm_head.weight")
+    saved = [name for name in tied if name in weights]
+    for name in saved[1:]:
+        if not torch.equal(weights[name].float(), weights[saved[0]].float()):
+            raise ExportError(
+                f"The checkpoint's {name} differs from {saved[0]}, to which its config ties it; "
+                f"pass --ignore {name} to use the tied weights, or set tie_word_embeddings to "
+                "false in config.json if it was trained apart."
+            )
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The recipe for a translator."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
@@ -16,6 +17,7 @@ from regard.export.translation.graphs import translation_traces
 from regard.export.translation.source import Example, TranslatorSource
 from regard.export.translation.spellings import find_spellings
 from regard.manifest import SPELLINGS_FILE, TARGET_TOKENIZER_FILE, TOKENIZER_FILE, Translation
+from regard.runtime.decoding import rules
 from regard.runtime.decoding.engine import SHORTEST_PADDED_SOURCE
 from regard.runtime.devices.runner import Arrays
 from regard.runtime.text.languages import LanguagePair, target_codes
@@ -24,6 +26,10 @@ from regard.runtime.translation.tokenizer import Tokenizer
 REDUCED_LIMIT = 0.05
 CHECKED_STEPS = 48
 GOLDEN_STEPS = 6
+# Between two runs of one model, a logit moves by less than this.
+TIE_MARGIN = 0.01
+# Tokenizers bring these along, though published translators have no embedding for them.
+_PRETRAINING_MARKER = re.compile(r"<mask>|<extra_id_\d+>")
 
 
 def translation_recipe(source: TranslatorSource, samples: Path | None) -> Recipe:
@@ -77,12 +83,20 @@ def _check_sizes(source: TranslatorSource) -> None:
         raise ExportError(f"The model must have at least {SHORTEST_PADDED_SOURCE} positions.")
     stacks = config.encoder, config.decoder
     for tokenizer, stack in zip((source.tokenizer, source.target_tokenizer), stacks, strict=True):
-        # Markers may lie past the embeddings, since no text ever gives them to the model.
         size = (tokenizer or source.tokenizer).get_vocab_size(with_added_tokens=False)
         if size > stack.vocabulary_size + 1:
             raise ExportError(
                 f"The tokenizer has {size} tokens and the model {stack.vocabulary_size}; "
                 "give the one that it was trained with."
+            )
+    embeddings = config.encoder.vocabulary_size
+    numbers = source.tokenizer.get_vocab() | source.languages.tokens
+    for token, number in sorted(numbers.items(), key=lambda entry: entry[1]):
+        if number >= embeddings and not _PRETRAINING_MARKER.fullmatch(token):
+            raise ExportError(
+                f"The tokenizer's token {token!r} has the number {number}, past the model's "
+                f"{embeddings} embeddings; save the model after resize_token_embeddings(), or "
+                "give the tokenizer that it was trained with."
             )
 
 
@@ -103,8 +117,29 @@ def _examples(
         decoded = writer.decode(example.target[1:]).strip()
         if tokens != example.source or decoded != (example.decoded or decoded).strip():
             raise ExportError(f"The exported tokenizer differs from transformers' on {text!r}.")
+        _check_choices(example, source, pair, text)
         examples.append(example)
     return examples
+
+
+def _check_choices(
+    example: Example, source: TranslatorSource, pair: LanguagePair, text: str
+) -> None:
+    """Given the oracle's logits, regard's generation settings must pick the oracle's tokens."""
+    generation, target = source.generation, example.target
+    first = source.languages.tokens.get(pair.target, generation.first_token)
+    # transformers may force the end at the last step.
+    for step, logits in enumerate(example.logits[:-1], 1):
+        tokens, scores = rules.rank(logits, target[:step], generation, 1)
+        if step == 1 and first is not None:
+            agrees = target[step] == first
+        else:
+            agrees = target[step] == tokens[0] or scores[0] - scores[1] < TIE_MARGIN
+        if not agrees:
+            raise ExportError(
+                f"transformers chooses another token than regard on {text!r}; the checkpoint has "
+                "a generation setting that is not supported."
+            )
 
 
 def _case(examples: Sequence[Example], steps: int) -> Arrays:

@@ -14,6 +14,8 @@ from regard.export_options import IMAGENET
 from regard.manifest import Resizing
 
 PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
+APPLIED_STEPS = ("do_resize", "do_center_crop", "do_rescale", "do_normalize", "do_convert_rgb")
+_STEP = re.compile(r"do_\w+|rescale_offset|include_top")
 TIMM_HEADS = {"tiny": 3, "small": 6, "medium": 8, "base": 12, "large": 16, "huge": 16, "giant": 16}
 # timm's other variants differ in ways that neither their weights nor their config show.
 _TIMM_MODEL = re.compile(
@@ -44,17 +46,30 @@ def read_declared(checkpoint: Checkpoint, config: Any) -> Declared:
     return _from_timm(checkpoint) if checkpoint.config else Declared()
 
 
+def _problem(problem_type: str | None) -> dict[str, bool]:
+    return {
+        "multi_label": problem_type == "multi_label_classification",
+        "regression": problem_type == "regression",
+    }
+
+
 def _from_transformers(checkpoint: Checkpoint, config: Any) -> Declared:
     options = {
         "heads": getattr(config, "num_attention_heads", None),
         "activation": config.hidden_act,
         "norm_epsilon": config.layer_norm_eps,
-        "multi_label": config.problem_type == "multi_label_classification",
+        **_problem(config.problem_type),
     }
     labels = [str(config.id2label[index]) for index in range(config.num_labels)]
     if not any((checkpoint.folder / name).is_file() for name in PROCESSOR_FILES):
         return Declared(options, labels=labels)
     processor = transformers.AutoImageProcessor.from_pretrained(checkpoint.folder, backend="pil")
+    for key, value in processor.to_dict().items():
+        if value and key not in APPLIED_STEPS and _STEP.fullmatch(key):
+            raise ExportError(
+                f"The image processor's {key} is not supported; remove it if the model was "
+                "trained without it."
+            )
     mean, std = (processor.image_mean, processor.image_std) if processor.do_normalize else (0, 1)
     brightest = 255 * (processor.rescale_factor if processor.do_rescale else 1)
     options |= {
@@ -90,7 +105,7 @@ def _from_timm(checkpoint: Checkpoint) -> Declared:
     options = {
         "heads": known[1] and arguments.get("num_heads", TIMM_HEADS[known[1]]),
         "pooling": {"token": "class", "avg": "mean"}.get(str(pool)),
-        "multi_label": config.get("problem_type") == "multi_label_classification",
+        **_problem(config.get("problem_type")),
         **{name: pretrained.get(name) for name in ("interpolation", "mean", "std")},
     }
     names = config.get("label_names") or pretrained.get("label_names")

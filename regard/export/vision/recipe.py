@@ -1,7 +1,6 @@
 """The recipe for a picture classifier."""
 
-import io
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from PIL import Image
 from torch import Tensor
 
 from regard.errors import ExportError
@@ -18,29 +16,32 @@ from regard.export.checkpoints.finding import Checkpoint
 from regard.export.checkpoints.reading import Weights
 from regard.export.checkpoints.tables import rename
 from regard.export.graphs.lowering import Hints
-from regard.export.oracle import OWN_LAYERS, TRANSFORMERS, load_oracle
+from regard.export.oracle import OWN_LAYERS, TRANSFORMERS
 from regard.export.recipe import Recipe, in_batches
 from regard.export.rewrites import prepare_classifier
 from regard.export.vision.building import build_classifier
 from regard.export.vision.declared import read_declared
 from regard.export.vision.families import Family
 from regard.export.vision.graphs import attention_layers, classifier_traces
+from regard.export.vision.oracles import own_layers, pipeline
 from regard.export.vision.preprocessing import choose_geometry, choose_labels, make_preprocessing
 from regard.export_options import ExportOptions, LayerOptions, PictureOptions, ViTOptions, require
-from regard.manifest import Classification, Preprocessing
+from regard.manifest import Classification, Scores
 from regard.models.swin import Swin
 from regard.models.vit import ViT
 from regard.runtime.devices.runner import Arrays
+from regard.runtime.golden import root_mean_square
 from regard.runtime.vision.pictures import prepare
 from regard.settings import ModelSettings
 
 REDUCED_LIMIT = 0.07
+# A regression's error reaches the user as it is, where a class's seldom changes the choice.
+REGRESSION_LIMIT = 0.01
+# Of a regression's values. fp32 cannot tell them apart much more finely.
+FINEST_SPREAD = 1e-3
 MEASURED_PICTURES = 4
 # With any of these, the checkpoint's image processor no longer says what the model should see.
 _OVERRIDES = {"resize", "crop", "image_size", "interpolation", "mean", "std"}
-
-Oracle = Callable[[Sequence[bytes], Tensor], Tensor]
-"""From picture files, and regard's pixels for them, to logits."""
 
 
 def vision_recipe(
@@ -74,15 +75,14 @@ def vision_recipe(
     model = build_classifier(family, renamed, settings, preprocessing, seen)
     labels = choose_labels(settings.get("labels"), declared.labels, model.config.classes)
 
-    def own_layers(_: Sequence[bytes], pixels: Tensor) -> Tensor:
-        return model(pixels)
+    scores = _choose_scores(settings, options, len(labels))
 
-    oracle: Oracle = own_layers
-    oracle_name = OWN_LAYERS
+    oracle, oracle_name = own_layers(model, scores), OWN_LAYERS
     if config is not None:
         processor = None if _OVERRIDES & options.given().keys() else declared.processor
-        config.num_labels = len(labels)
-        oracle = _transformers_oracle(config, weights, processor, preprocessing, options)
+        oracle = pipeline(
+            checkpoint, config, weights, processor, preprocessing, options, len(labels)
+        )
         oracle_name = TRANSFORMERS + ", given regard's pixels" * (processor is None)
 
     def pixels(files: Sequence[bytes]) -> Tensor:
@@ -90,20 +90,19 @@ def vision_recipe(
         return torch.from_numpy(np.stack([picture.pixels for picture in pictures]))
 
     def case(files: Sequence[bytes]) -> Arrays:
-        return {"pixels": (seen := pixels(files)).numpy(), "logits": oracle(files, seen).numpy()}
+        seen = pixels(files)
+        return {"pixels": seen.numpy(), **oracle(files, seen)}
 
     built_in = probes.built_in_pictures()
     pictures = probes.sample_pictures(samples, preprocessing) if samples else built_in
     cases, golden = [case(batch) for batch in in_batches(pictures)], case(built_in[:2])
     prepare_classifier(model, pixels(probes.built_in_pictures(len(built_in))[:MEASURED_PICTURES]))
-    # The same rule as transformers' pipeline.
-    independent = settings.get("multi_label") or len(labels) == 1
     return Recipe(
         architecture=family.architecture,
         config=asdict(model.config),
         spec=Classification(
             labels=labels,
-            scores="sigmoid" if independent else "softmax",
+            scores=scores,
             preprocessing=preprocessing,
             patch_size=model.config.patches.size,
             attention_layers=attention_layers(model),
@@ -116,48 +115,32 @@ def vision_recipe(
         files={},
         oracle=oracle_name,
         cases=cases,
-        golden=golden,
-        reduced_limit=REDUCED_LIMIT,
-        least_spread=_spread_by_chance(model, torch.from_numpy(golden["pixels"])),
+        golden={name: golden[name] for name in ("pixels", "logits")},
+        reduced_limit=REGRESSION_LIMIT if scores == "none" else REDUCED_LIMIT,
+        least_spread=_least_spread(model, golden, scores),
     )
 
 
-def _spread_by_chance(model: ViT | Swin, pixels: Tensor) -> float:
+def _choose_scores(settings: dict[str, Any], options: ExportOptions, classes: int) -> Scores:
+    if options.regression and options.multi_label:
+        raise ExportError("--regression and --multi-label exclude each other; leave one out.")
+    if settings.get("regression") and not options.multi_label:
+        return "none"
+    return "sigmoid" if settings.get("multi_label") or classes == 1 else "softmax"
+
+
+def _least_spread(model: ViT | Swin, case: Arrays, scores: Scores) -> float:
     """That of the logits for features of the usual size, in a random direction.
 
     Probes show none of a fine-tune's few classes, so all its logits for them may lie close.
     """
     features: list[Tensor] = []
     with model.head.register_forward_pre_hook(lambda _, inputs: features.extend(inputs)):
-        model(pixels)
+        model(torch.from_numpy(case["pixels"]))
     weight = model.head.weight
-    weight = weight - weight.mean(0) if len(weight) > 1 else weight
-    return float((weight.square().sum(1).mean() * features[0].square().mean()).sqrt())
-
-
-def _transformers_oracle(
-    config: Any,
-    weights: Weights,
-    processor: Any,
-    preprocessing: Preprocessing,
-    options: ExportOptions,
-) -> Oracle:
-    model_class: Any = transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING[type(config)]
-    if isinstance(model_class, tuple):  # DeiT's, without and with a teacher
-        model_class = model_class["cls_classifier.weight" in weights]
-    model = load_oracle(model_class, config, weights)
-    mean, std = torch.tensor(preprocessing.mean), torch.tensor(preprocessing.std)
-
-    def logits(files: Sequence[bytes], pixels: Tensor) -> Tensor:
-        inputs = ((pixels / 255 - mean) / std).permute(0, 3, 1, 2)
-        if processor is not None:
-            images = [Image.open(io.BytesIO(file)).convert("RGB") for file in files]
-            inputs = processor(images, return_tensors="pt").pixel_values
-            if inputs.shape[2:] != pixels.shape[1:3]:
-                raise ExportError(
-                    "The image processor is of a kind that needs --resize and --crop."
-                )
-        found: Tensor = model(inputs, interpolate_pos_encoding=bool(options.image_size)).logits
-        return found
-
-    return logits
+    if len(weight) > 1 and scores != "none":
+        weight = weight - weight.mean(0)
+    spread = float((weight.square().sum(1).mean() * features[0].square().mean()).sqrt())
+    if scores == "none":
+        return max(spread, FINEST_SPREAD * root_mean_square(case["logits"]), FINEST_SPREAD**2)
+    return spread

@@ -53,6 +53,11 @@ class KeyValueCache:
         kept = np.maximum(lengths, KEPT_TOKENS)
         self._buffer.release((starts + kept) * head_size, (starts + capacity) * head_size)
 
+    def release_rows(self, first: int) -> None:
+        """Free every row from this one on."""
+        starts = np.arange(2 * self._layers) * self._part_size
+        self._buffer.release(starts + first * math.prod(self._row_shape), starts + self._part_size)
+
     def scrub(self) -> None:
         self._buffer.scrub()
 

@@ -29,6 +29,8 @@ SHORTEST_PADDED_SOURCE = 16
 # A news sentence has fewer, but preparing it and a second try now and then cost time too.
 USUAL_TOKENS = 64
 STEPS_PER_TRIM = 512
+# An idle lane keeps the cache that a lone sentence needs.
+IDLE_ROWS = MAX_BEAM_SIZE
 
 
 def _cache_rows(runner: Runner, spec: Translation) -> int:
@@ -49,7 +51,7 @@ class SentenceEngine:
         self._runner, self._device, self._spec = runner, runner.device, spec
         self.capacity = rows = _cache_rows(runner, spec)
         self._scheduler = Scheduler(rows)
-        self._steps = itertools.count(1)
+        self._steps, self._most_rows = itertools.count(1), rows
         self._memory = KeyValueCache(runner, spec, rows, spec.max_source_tokens)
         self._past = KeyValueCache(runner, spec, rows, spec.max_target_tokens)
         self._logits = Buffer(runner.device, runner.float_type, rows * spec.vocabulary_size)
@@ -75,7 +77,13 @@ class SentenceEngine:
             self._memory.trim(lengths + unused)
         outputs = self._step([beam.tokens[-1] for beam in plan.beams], positions, lengths)
         self._choose(finite(outputs)["best"].tolist(), len(plan.beams))
-        return [(search, search.results) for search in self._scheduler.retire()]
+        finished = self._scheduler.retire()
+        self._most_rows = max(self._most_rows, len(plan.beams))
+        if not self._scheduler.searches and self._most_rows > IDLE_ROWS:
+            self._past.release_rows(IDLE_ROWS)
+            self._memory.release_rows(IDLE_ROWS)
+            self._most_rows = 0
+        return [(search, search.results) for search in finished]
 
     def drop(self, items: Sequence[Search]) -> None:
         for search in items:

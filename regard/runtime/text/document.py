@@ -1,5 +1,7 @@
 """A user's text, as sentences to translate with their holds."""
 
+import functools
+import html
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,7 +10,9 @@ from typing import Literal
 
 import regex
 
-from regard.runtime.text.holds import GAP, IN_VIEW, Found, Glossary, Hold, find_literals
+from regard.runtime.scheduling.cancellation import interruptible
+from regard.runtime.text.glossary import Glossary
+from regard.runtime.text.holds import GAP, IN_VIEW, Found, Hold, find_literals
 from regard.runtime.text.markup import Markup, read_html
 from regard.runtime.text.sentences import divide, find_sentences
 from regard.runtime.text.traced import Edit, Span, Traced
@@ -22,6 +26,8 @@ _WRAP = regex.compile(
     r"(?m)(?= ?\r?\n)(?<=^[^\n\t]{30,100}[\p{L},]) ?\r?\n *+(?=\p{Ll}++[\s,.!?'-])(?![a-z][.)] )"
 )
 _PARAGRAPH = regex.compile(r"(?:[^\r\n]++\r?\n?)++")
+# A few entities stand for a symbol with a mark.
+_SYMBOL = regex.compile(r"[&\p{S}]\p{M}?")
 _PROSE = regex.compile(r"(?s)\P{L}*+\p{Lu}.*\p{STerm}")
 
 
@@ -57,22 +63,26 @@ class Document:
 
     def hold(self, find: Callable[[str], Iterable[Found]]) -> None:
         """Hold out the spans that `find` gives for the view. They swallow the holds inside them."""
-        if not (found := list(find(self.view.text))):
+        if not (found := list(interruptible(find(self.view.text)))):
             return
         holds, read = [], 0
-        for span, role, replacement in found:
+        for span, role, replacement in interruptible(found):
             start, end = origin = self.view.origin(span)
             first, last = self._index(start), self._index(end)
             holds += self._holds[read:first]
             if replacement is None:
                 holds.append(Hold(origin, role, self.text[start:end]))
             else:  # the tags within a glossary's term still have to come back
-                escaped = replacement.translate(str.maketrans(ESCAPES))
-                holds.append(Hold(origin, role, escaped if self.format == "html" else replacement))
+                holds.append(Hold(origin, role, self._written(replacement)))
                 holds += [each for each in self._holds[first:last] if each.role not in IN_VIEW]
             read = last
         self._holds = holds + self._holds[read:]
         self.view = self.view.edit(Edit(*each.span, GAP) for each in found)
+
+    @property
+    def held_characters(self) -> int:
+        """How many characters the holds put into a translation."""
+        return sum(len(hold.text) for hold in self._holds)
 
     def sentences(self, language: str) -> Iterator[Sentence]:
         if self.format == "raw":
@@ -81,7 +91,7 @@ class Document:
         return self.cut(self.view, find_sentences(self.view.text, language))
 
     def cut(self, view: Traced, spans: Iterable[Span]) -> Iterator[Sentence]:
-        for span in spans:
+        for span in interruptible(spans):
             part = view.part(self._without_ornaments(view, span))
             yield Sentence(self, part, *self._with_partners(part.origin((0, len(part.text)))))
 
@@ -92,6 +102,9 @@ class Document:
             pieces += [self.text[read : hold.span[0]], hold.text]
             read = max(read, hold.span[1])
         return "".join(pieces) + self.text[read : span[1]]
+
+    def _written(self, text: str) -> str:
+        return _escaped(text) if self.format == "html" else text
 
     def _index(self, offset: int) -> int:
         return bisect_left(self._holds, offset, key=lambda hold: hold.span[0])
@@ -127,10 +140,15 @@ class Document:
         return start, end
 
 
+@functools.lru_cache(maxsize=1024)  # or each use of a glossary's term would take its own copy
+def _escaped(text: str) -> str:
+    return html.escape(text, quote=False)
+
+
 def _read_plain(text: str) -> Markup:
     """Lines that a sentence was wrapped over are joined, and their breaks held."""
     markup = Markup()
-    for paragraph in _PARAGRAPH.finditer(text) if "\n" in text else ():
+    for paragraph in interruptible(_PARAGRAPH.finditer(text)) if "\n" in text else ():
         if _PROSE.match(paragraph[0]):
             for wrap in _WRAP.finditer(text, *paragraph.span()):
                 markup.hold(text, *wrap.span(), "space")
@@ -146,9 +164,10 @@ def _typed_gaps(view: Traced, text: str) -> Iterator[Found]:
 
 def _symbols(view: str, spellings: Iterable[str]) -> Iterator[Found]:
     """Symbols written as entities, which a model might otherwise turn into words."""
-    symbols = [each for each in spellings if each == "&" or unicodedata.category(each[0])[0] == "S"]
-    for found in regex.finditer(r"\L<symbols>", view, symbols=symbols) if symbols else ():
-        yield Found(found.span(), "symbol")
+    symbols = {each for each in spellings if each == "&" or unicodedata.category(each[0])[0] == "S"}
+    for found in _SYMBOL.finditer(view) if symbols else ():
+        if spelled := next((each for each in (found[0], found[0][0]) if each in symbols), None):
+            yield Found((found.start(), found.start() + len(spelled)), "symbol")
 
 
 def _outside(terms: Iterable[Found], literals: Iterable[Found]) -> Iterator[Found]:

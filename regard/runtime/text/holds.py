@@ -4,19 +4,18 @@ In a text's *view*, a hold that acts as a word is the one character `GAP`, and t
 stand-in to copy. Any other hold is absent from the view, and goes back where attention points.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 import regex
 
-from regard.errors import InputError, LimitError
 from regard.runtime.text.traced import Span
 
 GAP = "\ufffc"
 UNKNOWN = "\ufffd"
 """In a model's output, what its vocabulary could not spell."""
-MAX_GLOSSARY_TERMS = 1000
-MAX_TERM_CHARACTERS = 200
+# `\X` alone counts back through a whole run of flags to tell where one ends.
+GRAPHEME = r"(?:\p{Regional_Indicator}{1,2}+[\p{M}\u200d]*+|\X)"
 
 Role = Literal["word", "number", "symbol", "open", "close", "point", "space"]
 IN_VIEW: tuple[Role, ...] = ("word", "number", "symbol")
@@ -42,6 +41,7 @@ class Found(NamedTuple):
 
 _BRACES = r"\{(?:[^{}\n]++|\{(?:[^{}\n]++|\{[^{}\n]*+\})*+\})*+\}"
 _PRINTF = r"%(?:\d+\$|\(\w+\))?[-+#0]?\d{0,3}(?:\.\d+)?l{0,2}"
+_EMOJI = r"(?=[\p{Extended_Pictographic}\p{Regional_Indicator}]|[\d\#*]\ufe0f?\u20e3)" + GRAPHEME
 _COUNT = r"(?:n|\w{0,30}(?i:count|total))"
 # Each pattern either starts where a word does or is bounded, so the search takes linear time.
 _LITERALS = regex.compile(
@@ -62,42 +62,13 @@ _LITERALS = regex.compile(
         | (?<!\S)--[a-z][\w-]*+                                                   # flag
         | </?\w[\w:.-]*+(?:\s[\w:-]++=[^<>\n]{{0,500}})?\s?/?>                    # tag, marker
     )
-    | (?P<symbol>
-        (?=[\p{{Extended_Pictographic}}\p{{Regional_Indicator}}]|[\d\#*]\ufe0f?\u20e3)\X
-        | {UNKNOWN}
-    )
+    | (?P<symbol> (?:{_EMOJI}){{32,1024}}+ | {_EMOJI} | {UNKNOWN} )     # a long run is one hold
     """,
     regex.VERBOSE | regex.MULTILINE,
 )
-# Scripts that put spaces between words; in the others a term may start anywhere.
-_IN_WORD = r"[\p{Cased}\p{Arabic}\p{Hebrew}\p{Devanagari}\p{M}\d]"
 
 
 def find_literals(view: str) -> Iterator[Found]:
     """Addresses, placeholders, code and emoji."""
     for found in _LITERALS.finditer(view):
         yield Found(found.span(), next(role for role in IN_VIEW if found[role]))
-
-
-class Glossary:
-    """Terms match as whole words in any case, the longest first."""
-
-    def __init__(self, translations: Mapping[str, str]) -> None:
-        if len(translations) > MAX_GLOSSARY_TERMS:
-            raise LimitError(f"The glossary is past the limit of {MAX_GLOSSARY_TERMS} terms.")
-        if any(len(each) > MAX_TERM_CHARACTERS for pair in translations.items() for each in pair):
-            raise LimitError(f"A term is past the limit of {MAX_TERM_CHARACTERS} characters.")
-        self._exact = {" ".join(term.split()): text for term, text in translations.items()}
-        if "" in self._exact:
-            raise InputError("The glossary has an empty term.")
-        self._folded = {term.casefold(): text for term, text in reversed(self._exact.items())}
-        # Only a term's own cased ends need a word boundary beside them.
-        edge = rf"(?:(?<!{_IN_WORD})|(?!{_IN_WORD}))"
-        self._pattern = self._exact and regex.compile(
-            rf"(?fi){edge}\L<terms>{edge}", terms=list(self._exact), cache_pattern=False
-        )
-
-    def find(self, view: str) -> Iterator[Found]:
-        for found in self._pattern.finditer(view, concurrent=True) if self._pattern else ():
-            text = self._exact.get(found[0], self._folded.get(found[0].casefold()))
-            yield Found(found.span(), "word", text)

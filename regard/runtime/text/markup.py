@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 import regex
 
+from regard.runtime.scheduling.cancellation import interruptible, stop_if_abandoned
 from regard.runtime.text.holds import GAP, Hold, Role
 from regard.runtime.text.traced import Edit
 
@@ -60,6 +61,7 @@ class Markup:
 def read_html(text: str) -> Markup:
     markup, position = Markup(), 0
     while token := _TOKEN.search(text, position):
+        stop_if_abandoned()
         start, position = token.span()
         if token["name"]:
             position, role = _read_element(text, token)
@@ -100,7 +102,7 @@ def _read_element(text: str, tag: regex.Match[str]) -> tuple[int, Role | None]:
 def _ends(text: str, name: str, start: int) -> Iterator[int]:
     """The end of the element that is open at `start`, past any of the same name inside it."""
     depth = 1
-    for token in _TOKEN.finditer(text, start):
+    for token in interruptible(_TOKEN.finditer(text, start)):
         if (token["name"] or "").lower() == name:
             depth += -1 if token["closing"] else 1
             if not depth:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from regard.runtime.scheduling.cancellation import interruptible, stop_if_abandoned
 from regard.runtime.text.holds import Hold
 from regard.runtime.text.traced import Span
 
@@ -62,6 +63,7 @@ def _place(
     pending: list[tuple[Span, _Node] | tuple[int, Hold]] = [*_seat(nodes, room, source, links)]
     pending.reverse()
     while pending:
+        stop_if_abandoned()
         match pending.pop():
             case (int(start), int(end)), _Node(hold, close, children):
                 yield start, hold
@@ -77,7 +79,7 @@ def _seat(
     """Give siblings runs of target words that do not overlap, the surest element first."""
     gains = {
         node: _gains((node.hold.span[1], node.close.span[0]), source, links)
-        for node in nodes
+        for node in interruptible(nodes)
         if node.close
     }
     seats: dict[_Node, Span] = {}
@@ -93,7 +95,7 @@ def _seat(
     allowed[room[0] : room[1] + 1] = True
     for start, end in seats.values():
         allowed[start + 1 : end] = False
-    for node in nodes:
+    for node in interruptible(nodes):
         if node not in seats:
             cut = int(np.where(allowed, _cuts(node.hold.span, source, links), -np.inf).argmax())
             seats[node], allowed[:cut] = (cut, cut), False  # these keep their order

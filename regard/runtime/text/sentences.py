@@ -6,6 +6,7 @@ from itertools import pairwise
 import regex
 import sentencex
 
+from regard.runtime.scheduling.cancellation import interruptible, stop_if_abandoned
 from regard.runtime.text.traced import Span
 
 # A tab parts columns, which are no more one sentence than two lines are.
@@ -28,7 +29,7 @@ _BREAKS = tuple(
 
 def find_sentences(text: str, language: str) -> Iterator[Span]:
     """The spans to translate. All between them is layout, or holds no letter."""
-    for line in _LINE.finditer(text):
+    for line in interruptible(_LINE.finditer(text)):
         marks = _LINE_START.match(line.group())
         start = line.start() + (marks.end() if marks else 0)
         for span in pairwise([start, *_sentence_ends(text, (start, line.end()), language)]):
@@ -55,6 +56,7 @@ def divide(text: str, span: Span, parts: int) -> Iterator[Span]:
 def _sentence_ends(text: str, line: Span, language: str) -> Iterator[int]:
     start, end = line
     while start < end:
+        stop_if_abandoned()
         part = text[start : min(start + _MAX_PART, end)]
         ends = {*_boundaries(part, language), len(part)}
         # The splitter keeps a quotation whole, and a model would then drop sentences from it.

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from regard.runtime.scheduling.cancellation import interruptible
+
 Span = tuple[int, int]
 
 
@@ -37,7 +39,7 @@ class Traced:
     def edit(self, edits: Iterable[Edit]) -> "Traced":
         """Replace spans that are in order, apart and not empty."""
         texts, origins, read = [], [], 0
-        for start, end, new in edits:
+        for start, end, new in interruptible(edits):
             texts += [self.text[read:start], new]
             if len(new) != end - start:
                 origins.append((start, end, len(new)))
@@ -49,7 +51,7 @@ class Traced:
     def _origins_after(self, resized: list[tuple[int, int, int]]) -> NDArray[np.int32]:
         """The new characters of a span all come from the whole of it."""
         origins, copies = self.origins.copy(), np.ones(len(self.text), np.int32)
-        for start, end, length in resized:
+        for start, end, length in interruptible(resized):
             origins[start, 1] = origins[end - 1, 1]
             copies[start], copies[start + 1 : end] = length, 0
         return origins.repeat(copies, 0)

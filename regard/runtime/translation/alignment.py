@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from regard.errors import InputError, check_index
 from regard.manifest import Translation
 from regard.runtime.devices.runner import Arrays
-from regard.runtime.text.holds import GAP
+from regard.runtime.text.holds import GAP, GRAPHEME
 from regard.runtime.text.traced import Span, Traced
 from regard.runtime.translation.tokenizer import IN_WORD
 
 Kind = Literal["cross", "encoder", "decoder"]
 
 _TINY = np.finfo(np.float32).tiny
-_WORD_OR_MARK = regex.compile(rf"{IN_WORD}++(?:['\u2019-]{IN_WORD}++)*+|(?=\S)\X", regex.V1)
+_WORD_OR_MARK = regex.compile(rf"{IN_WORD}++(?:['\u2019-]{IN_WORD}++)*+|(?=\S){GRAPHEME}", regex.V1)
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,11 @@ class Selection:
         return weights
 
 
+def count_words(text: str) -> int:
+    """Its entries in an attention matrix: words, marks and holds."""
+    return len(_WORD_OR_MARK.findall(text))
+
+
 def between_words(source: Side, target: Side, weights: NDArray[Any], kind: Kind) -> NDArray[Any]:
     """Rows sum to 1 again once the prefix and the markers are left out."""
     # The decoder reads the start token first, so the position that chose a token lies one
@@ -113,9 +118,9 @@ def aligning_attention(outputs: Arrays) -> NDArray[Any]:
 def link(source: Side, target: Side, cross: NDArray[Any]) -> NDArray[Any]:
     """How surely each target word translates each source word: [target words, source words]."""
     links = between_words(source, target, cross, "cross")
-    theirs, ours = np.array(source.texts, str), np.array(target.texts, str)
+    theirs, ours = np.array(source.texts, object), np.array(target.texts, object)
     # A copied name or number needs no guessing, and a mark does not translate a word.
-    copied = (ours[:, None] == theirs) & (np.char.str_len(theirs) > 2)
+    copied = (ours[:, None] == theirs) & np.array([len(each) > 2 for each in theirs], bool)
     worded = [[each[0].isalnum() or each[0] == GAP for each in side] for side in (ours, theirs)]
     unlike = np.array(worded[0], bool)[:, None] != np.array(worded[1], bool)
     links = _shares(links * np.where(unlike, 0.25, 1) * np.where(copied, 4, 1))

@@ -1,4 +1,4 @@
-"""Translations in LibreTranslate's wire format, for HTTP and the command line."""
+"""Translations in the formats that clients expect, for HTTP and the command line."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -22,6 +22,12 @@ def libre_answer(
     ]
     content = {name: column if listed else column[0] for name, column in columns.items()}
     return content | {"warnings": warnings} if warnings else content
+
+
+def hub_answer(result: Translated) -> dict[str, Any]:
+    """Hugging Face's form."""
+    content: dict[str, Any] = {"translation_text": result.text}
+    return content | {"warnings": result.warnings} if result.warnings else content
 
 
 def attention_answer(result: Translated, alternatives: bool = False) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from regard.runtime.decoding.engine import SentenceEngine
 from regard.runtime.decoding.search import MAX_BEAM_SIZE
+from regard.runtime.scheduling.cancellation import interruptible
 from regard.runtime.scheduling.lane import Errand
 from regard.runtime.text.traced import Span
 from regard.runtime.translation.alignment import (
@@ -20,7 +21,6 @@ from regard.runtime.translation.alignment import (
     between_words,
     link,
 )
-from regard.runtime.translation.codec import Codec
 from regard.runtime.translation.draft import Draft
 from regard.runtime.translation.job import Finished, Job
 from regard.runtime.translation.prompt import Prompt
@@ -32,10 +32,7 @@ Weights = tuple[NDArray[Any], NDArray[Any]]
 
 @dataclass(frozen=True)
 class ChunkTranslator:
-    codec: Codec
     job: Job
-    selection: Selection | None
-    """The attention to return, if any."""
     run: Callable[[Sequence[Any], int], Awaitable[list[Any]]]
     compute: Callable[[Callable[[], Any]], Awaitable[Any]]
     """Calls a function, on a helper thread if the job is long."""
@@ -50,9 +47,11 @@ class ChunkTranslator:
             others = await self._draft([each.prompt for each in drafts], width, keep=width)
             for own, found in zip(versions, others, strict=True):
                 own += [each for each in found if not each.faults]
-        unlinked = [each for own in versions for each in own if self.selection or each.needs_links]
+        unlinked = [
+            each for own in versions for each in own if self.job.selection or each.needs_links
+        ]
         # Errands run one after another, so each asks for many rows to let steps in between.
-        selection = self.selection or Selection()
+        selection = self.job.selection or Selection()
         errands = [
             Errand(partial(_explain, x.prompt.tokens, x.output, selection)) for x in unlinked
         ]
@@ -60,19 +59,19 @@ class ChunkTranslator:
         weights = dict(zip(unlinked, explained, strict=True))
 
         def finish() -> list[Finished]:
-            return [self._finish(own, weights) for own in versions]
+            return [self._finish(own, weights) for own in interruptible(versions)]
 
         return list(await self.compute(finish))
 
     async def _draft(
         self, prompts: Sequence[Prompt], width: int, keep: int = 1
     ) -> list[list[Draft]]:
-        searches = [self.codec.search(each, width) for each in prompts]
+        searches = [self.job.codec.search(each, width) for each in prompts]
         results = await self.run(searches, width)
 
         def read() -> list[list[Draft]]:
             return [
-                [self.codec.read(prompt, output) for output in outputs[:keep]]
+                [self.job.codec.read(prompt, output) for output in outputs[:keep]]
                 for prompt, outputs in zip(prompts, results, strict=True)
             ]
 
@@ -80,7 +79,7 @@ class ChunkTranslator:
 
     async def _retry(self, drafts: Sequence[Draft]) -> list[Draft]:
         """A second try takes a draft's place if it has fewer kinds of fault."""
-        tries = await self.compute(lambda: list(map(self.codec.second_try, drafts)))
+        tries = await self.compute(lambda: list(map(self.job.codec.second_try, drafts)))
         prompts = [each for own in tries for each in own]
         results = (best for best, *_ in await self._draft(prompts, self.job.width))
         chosen = []
@@ -95,13 +94,15 @@ class ChunkTranslator:
         best, *others = map(render, versions, linked)
         different = dict.fromkeys(each.text for each in others if each.text != best.text)
         attention = None
-        if self.selection and linked[0]:
-            attention = _show(versions[0], best, linked[0], weights[versions[0]][0], self.selection)
+        if self.job.selection and linked[0]:
+            attention = _show(
+                versions[0], best, linked[0], weights[versions[0]][0], self.job.selection
+            )
         alternatives = list(different)[: self.job.options.alternatives]
         return Finished(versions[0], best.text, alternatives, attention)
 
     def _link(self, draft: Draft, weights: Weights) -> Linked:
-        source, target = self.codec.sides(draft)
+        source, target = self.job.codec.sides(draft)
         return Linked(source, target, link(source, target, weights[1]))
 
 

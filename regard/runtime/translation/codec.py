@@ -2,18 +2,19 @@
 
 import functools
 import json
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
 
-from regard.errors import LimitError
+from regard.bundle import Bundle
+from regard.errors import InputError, LimitError
 from regard.manifest import SPELLINGS_FILE, TARGET_TOKENIZER_FILE, TOKENIZER_FILE, Translation
 from regard.runtime.decoding.search import Search
 from regard.runtime.text.document import Document, Sentence
 from regard.runtime.text.languages import LanguagePair, is_in_latin_script
 from regard.runtime.text.spelling import Speller
 from regard.runtime.text.traced import Traced
-from regard.runtime.translation.alignment import Side
+from regard.runtime.translation.alignment import Side, count_words
 from regard.runtime.translation.draft import Draft, Fault, cut_loop, read_back, stops_short
 from regard.runtime.translation.prompt import NUDGE, Prompt, write_prompt
 from regard.runtime.translation.tokenizer import Tokenizer
@@ -21,24 +22,31 @@ from regard.runtime.translation.tokenizer import Tokenizer
 # Models learn from sentences, and leave out parts of anything much longer.
 LONGEST_SENTENCE_TOKENS = 128
 RETRY_PART_TOKENS = 32
+# A run of holds is one token or two, but aligning takes a weight for each pair of them.
+LONGEST_SENTENCE_WORDS = 256
+# Text has about four. Past this it is refused before the tokenizer has spent time on it.
+MAX_CHARACTERS_PER_TOKEN = 64
 
 
 class Codec:
-    def __init__(self, folder: Path, spec: Translation) -> None:
-        self._spec = spec
+    def __init__(self, bundle: Bundle, spec: Translation) -> None:
+        self._spec, listed = spec, bundle.manifest.checksums
+        self._embeddings: int = bundle.manifest.config["encoder"]["vocabulary_size"]
         self._source = self._target = Tokenizer(
-            (folder / TOKENIZER_FILE).read_text(encoding="utf-8"), spec.language_tokens
+            bundle.read(TOKENIZER_FILE).decode(), spec.language_tokens
         )
-        if (target := folder / TARGET_TOKENIZER_FILE).is_file():
-            self._target = Tokenizer(target.read_text(encoding="utf-8"))
-        spellings = folder / SPELLINGS_FILE
-        words = json.loads(spellings.read_bytes()) if spellings.is_file() else {}
+        if TARGET_TOKENIZER_FILE in listed:
+            self._target = Tokenizer(bundle.read(TARGET_TOKENIZER_FILE).decode())
+        words = json.loads(bundle.read(SPELLINGS_FILE)) if SPELLINGS_FILE in listed else {}
         self._speller = functools.cache(lambda language: Speller(words.get(language, [])))
         self._framing = functools.cache(lambda pair: self._source.encode(pair.prefix, pair.source))
 
     def prompts(self, document: Document, pair: LanguagePair) -> Iterator[Prompt]:
         """A prompt a sentence. One that is too long is divided, never cut short."""
-        if document.format != "raw":
+        if document.format == "raw":
+            if len(document.text) > MAX_CHARACTERS_PER_TOKEN * self._spec.max_source_tokens:
+                raise self._too_long(f"{len(document.text)} characters")
+        else:
             latin = is_in_latin_script(document.view.text, pair.source)
             document.hold(self._source.find_markers)
             document.hold(lambda view: self._source.find_unreadable(view, latin))
@@ -95,16 +103,32 @@ class Codec:
     ) -> Iterator[Prompt]:
         limit = self._spec.max_source_tokens
         for sentence in sentences:
+            view, raw = sentence.view.text, sentence.document.format == "raw"
+            if not raw and len(view) > LONGEST_SENTENCE_WORDS:
+                parts = math.ceil(count_words(view) / LONGEST_SENTENCE_WORDS)
+                if parts > 1:
+                    yield from self._fit(sentence.divide(parts), pair, attempt)
+                    continue
             prompt = write_prompt(sentence, pair, self._source, attempt)
             fits, length = len(prompt.tokens) <= limit, self._length(prompt)
-            whole = sentence.document.format == "raw" or len(sentence.view.text) == 1
+            whole = raw or len(view) == 1
             if fits and (whole or length <= LONGEST_SENTENCE_TOKENS):
-                yield prompt
+                yield self._embeddable(prompt)
             elif whole:
-                raise LimitError(
-                    f"The text has {len(prompt.tokens)} tokens, past the limit of {limit} for "
-                    "what is translated whole."
-                )
+                raise self._too_long(f"{len(prompt.tokens)} tokens")
             else:
                 parts = max(2, 2 * length // min(limit, LONGEST_SENTENCE_TOKENS))
                 yield from self._fit(sentence.divide(parts), pair, attempt)
+
+    def _embeddable(self, prompt: Prompt) -> Prompt:
+        """A tokenizer may have markers, such as BART's `<mask>`, that its model lacks."""
+        if (token := max(prompt.tokens, default=0)) >= self._embeddings:
+            name = self._source.name(token)
+            raise InputError(f"The text holds {name!r}, for which the model has no embedding.")
+        return prompt
+
+    def _too_long(self, size: str) -> LimitError:
+        return LimitError(
+            f"The text has {size}, past the limit of {self._spec.max_source_tokens} tokens for "
+            "what is translated whole."
+        )

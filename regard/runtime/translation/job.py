@@ -1,6 +1,6 @@
 """One request's texts on their way through a translator: prompts out, sentences back in."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import get_args
@@ -8,13 +8,15 @@ from typing import get_args
 from regard.errors import InputError
 from regard.manifest import Translation
 from regard.runtime.decoding.search import MAX_BEAM_SIZE
+from regard.runtime.scheduling.cancellation import interruptible
 from regard.runtime.text.detection import Detection, choose_source
 from regard.runtime.text.document import Document, Format
-from regard.runtime.text.holds import Glossary
+from regard.runtime.text.glossary import Glossary
 from regard.runtime.text.languages import AUTO, is_auto, require_pairs
-from regard.runtime.translation.alignment import SentenceAttention, Word
+from regard.runtime.translation.alignment import Selection, SentenceAttention, Word, count_words
 from regard.runtime.translation.codec import Codec
 from regard.runtime.translation.draft import Draft, Fault
+from regard.runtime.translation.limits import AnswerBudget
 from regard.runtime.translation.prompt import Prompt
 
 QUOTED_CHARACTERS = 40
@@ -128,21 +130,29 @@ class _Assembly:
 
 class Job:
     def __init__(
-        self, texts: Sequence[str], options: Options, codec: Codec, spec: Translation
+        self,
+        texts: Sequence[str],
+        options: Options,
+        selection: Selection | None,
+        codec: Codec,
+        spec: Translation,
     ) -> None:
-        self.options = options
+        self.options, self.codec = options, codec
+        self.selection = selection
+        """The attention to return, if any."""
         self.width = options.beam_size or spec.generation.beam_size
         self.brief = len(texts) == 1 and len(texts[0]) <= BRIEF_CHARACTERS and not options.glossary
         """Whether reading and writing it take too little time to hold up other requests."""
         self.exhausted = False
         """Whether `take` has handed out the last prompt."""
         self._complete = False
+        self._budget = AnswerBudget(sum(map(len, texts)))
         self._pairs = {
             pair.source: pair
             for pair in require_pairs(spec.directions, options.source, options.target)
         }
         self._assemblies: dict[Document, _Assembly] = {}
-        self._prompts, self._next = self._read(texts, codec), list[Prompt]()
+        self._prompts, self._next = self._read(texts), list[Prompt]()
 
     def take(self, count: int) -> list[Prompt]:
         prompts = self._next + list(islice(self._prompts, count + 1 - len(self._next)))
@@ -151,6 +161,7 @@ class Job:
 
     def accept(self, sentences: Sequence[Finished], last: bool) -> None:
         for sentence in sentences:
+            self._budget.write(sum(map(len, (sentence.text, *sentence.alternatives))))
             self._assemblies[sentence.draft.prompt.sentence.document].add(sentence)
         self._complete = last
 
@@ -163,20 +174,29 @@ class Job:
         return parts
 
     def results(self) -> list[Translated]:
-        return [assembly.whole() for assembly in self._assemblies.values()]
+        return [assembly.whole() for assembly in interruptible(self._assemblies.values())]
 
-    def _read(self, texts: Sequence[str], codec: Codec) -> Iterator[Prompt]:
+    def _read(self, texts: Sequence[str]) -> Iterator[Prompt]:
         """Every text is opened first, so that one in another language stops all work."""
         glossary, sources = Glossary(self.options.glossary or {}), tuple(self._pairs)
         pairs = {}
-        for text in texts:
+        for text in interruptible(texts):
             document, detected = Document(text, self.options.format, glossary), None
+            self._budget.expect(document.held_characters * (1 + self.options.alternatives))
             if is_auto(self.options.source):
                 detected = choose_source(document.view.text, sources)
             self._assemblies[document] = _Assembly(document, detected)
             pairs[document] = self._pairs[detected.language if detected else sources[0]]
-        for document, pair in pairs.items():
-            yield from codec.prompts(document, pair)
+        prompts: Iterable[Prompt] = (
+            prompt
+            for document, pair in interruptible(pairs.items())
+            for prompt in self.codec.prompts(document, pair)
+        )
+        if self.selection:  # so that too large an answer is refused before the model runs
+            prompts = list(prompts)
+            for prompt in prompts:
+                self._budget.attend(count_words(prompt.sentence.view.text))
+        yield from prompts
 
 
 def _shifted(attention: SentenceAttention, offset: int) -> SentenceAttention:

@@ -1,5 +1,6 @@
 """Writes a draft out in full: with its holds, its capitals and its escapes."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -30,7 +31,7 @@ def render(draft: Draft, linked: Linked | None) -> Rendered:
     if Fault.EMPTY in draft.faults:
         return Rendered(sentence.document.kept(sentence.span), [])
     # What each of the view's characters becomes, and what goes in before each.
-    cells, before = list(view), [""] * (len(view) + 1)
+    cells, before = list(view), defaultdict[int, list[str]](list)
     for start, end in _capitals(draft, linked):
         cells[start:end] = map(str.upper, view[start:end])
     if spellings := sentence.document.spellings:
@@ -45,10 +46,10 @@ def render(draft: Draft, linked: Linked | None) -> Rendered:
     for count, hold in place(draft.unplaced, linked.source.origins, linked.links):
         index, text = _insertion(hold, count, words, sentence.document.text)
         last = max(index, last)
-        before[last] += text
+        before[last].append(text)
         if hold.role == "space" and view[last : last + 1] == " ":
             cells[last] = ""
-    pieces = [piece for pair in zip(before, [*cells, ""], strict=True) for piece in pair]
+    pieces = [x for n, cell in enumerate([*cells, ""]) for x in ("".join(before[n]), cell)]
     ends = list(accumulate(map(len, pieces)))
     return Rendered("".join(pieces), [(ends[2 * start], ends[2 * end - 1]) for start, end in words])
 

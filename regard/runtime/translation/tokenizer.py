@@ -8,19 +8,29 @@ from collections.abc import Iterator, Mapping, Sequence
 import regex
 import tokenizers
 
-from regard.runtime.text.holds import GAP, UNKNOWN, Found
+from regard.runtime.scheduling.cancellation import interruptible
+from regard.runtime.text.holds import GAP, GRAPHEME, UNKNOWN, Found
 from regard.runtime.text.traced import Edit, Span
+
+# What is longer is data, and no text written without spaces.
+MAX_WORD_CHARACTERS = 10_000
+# As in Unicode's stream-safe format. Normalizing a run of marks takes quadratic time.
+MAX_MARKS = 30
+CACHED_CHARACTERS = 64
 
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 IN_WORD = rf"[[\p{{L}}\p{{N}}\p{{M}}\xad\u200c\u200d]--[{_UNSPACED}]]"
-_UNIT = rf"{IN_WORD}++| {{2,}}|(?! )\X"
+_UNIT = rf"{IN_WORD}++| {{2,}}|(?! ){GRAPHEME}"
 _ANY_UNIT = regex.compile(_UNIT, regex.V1)
 # Where a vocabulary spells any ASCII word, only the rest is in doubt.
-_DOUBTFUL = regex.compile(rf"[a-zA-Z0-9]++(?!{IN_WORD})(*SKIP)(*FAIL)|{_UNIT}", regex.V1)
+_DOUBTFUL = regex.compile(
+    rf"[a-zA-Z0-9]{{1,{MAX_WORD_CHARACTERS}}}+(?!{IN_WORD})(*SKIP)(*FAIL)|{_UNIT}", regex.V1
+)
 _NOT_LATIN = regex.compile(r"(?V1)[\p{L}--[\p{Latin}\p{Common}]]")
 # Tokenizers rewrite these without a trace: ² to 2, and ™ to TM.
 _SYMBOL = regex.compile(r"[\p{S}\p{No}\p{Nl}\p{Cc}\p{Co}\p{Cn}]")
 _INVISIBLE = regex.compile(r"[\xad\u200b\u2060\ufeff]")
+_TOO_MANY_MARKS = regex.compile(rf"\p{{M}}{{{MAX_MARKS + 1}}}")
 _ACCENTS = regex.compile(r"\p{Mn}")
 _PLAIN = {
     **dict.fromkeys(map(ord, "\u2018\u2019\u201a\u2032\u02bc"), "'"),
@@ -44,7 +54,7 @@ class Tokenizer:
         # No vocabulary has this character of a private plane, though bytes can spell it.
         self._unknown = set(self._bare("\U0010fffd")) & self._markers.keys()
         self._any_marker = regex.compile("|".join(map(regex.escape, self._markers.values())))
-        self.readable = functools.lru_cache(maxsize=4096)(self._readable)
+        self._known_forms = functools.lru_cache(maxsize=4096)(self._readable_form)
         spells_ascii = self.spells(string.ascii_letters + string.digits)
         self._units = _DOUBTFUL if spells_ascii else _ANY_UNIT
 
@@ -69,12 +79,23 @@ class Tokenizer:
             return False
         return not _SYMBOL.search(text) or self.decode(tokens).strip().lower() == text.lower()
 
+    def readable(self, unit: str) -> str | None:
+        """A word or a mark as the model can read it, or None if it must be held."""
+        if unit.isspace():
+            return " "
+        if len(unit) <= CACHED_CHARACTERS:
+            return self._known_forms(unit)
+        return self._readable_form(unit) if len(unit) <= MAX_WORD_CHARACTERS else None
+
+    def name(self, token: int) -> str:
+        return str(self._tokenizer.id_to_token(token))
+
     def find_markers(self, view: str) -> Iterator[Found]:
         """The model's own markers, which it would obey."""
         return (Found(each.span(), "word") for each in self._any_marker.finditer(view) if each[0])
 
     def find_unreadable(self, view: str, latin_only: bool) -> Iterator[Found]:
-        for unit in self._units.finditer(view):
+        for unit in interruptible(self._units.finditer(view)):
             foreign = latin_only and _NOT_LATIN.match(unit[0])
             if unit[0][0] != GAP and (foreign or self.readable(unit[0]) is None):
                 yield Found(unit.span(), "word" if unit[0][0].isalnum() else "symbol")
@@ -97,11 +118,10 @@ class Tokenizer:
     def _bare(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
 
-    def _readable(self, unit: str) -> str | None:
-        """A word or a mark as the model can read it, or None if it must be held."""
-        if unit.isspace():
-            return " "
-        if not (clean := unicodedata.normalize("NFC", _INVISIBLE.sub("", unit))):
+    def _readable_form(self, unit: str) -> str | None:
+        if _TOO_MANY_MARKS.search(visible := _INVISIBLE.sub("", unit)):
+            return None
+        if not (clean := unicodedata.normalize("NFC", visible)):
             return ""
         forms = [clean]
         if not clean[0].isupper():  # a name keeps its spelling; a common word may lose its accents

@@ -2,13 +2,15 @@
 
 import asyncio
 import contextlib
+import gc
 import warnings
 from collections import deque
 from collections.abc import AsyncGenerator, Iterator, Sequence
 from typing import Any
 
-from regard.errors import LimitError
-from regard.manifest import Bundle, Translation
+from regard.bundle import Bundle
+from regard.errors import InputError, LimitError
+from regard.manifest import Translation
 from regard.runtime.backend import Backend
 from regard.runtime.model import Model, wait_for
 from regard.runtime.text.languages import AUTO
@@ -34,7 +36,7 @@ class Translator(Model):
         self, name: str, bundle: Bundle, settings: ModelSettings, backend: Backend
     ) -> None:
         super().__init__(name, bundle, settings, backend)
-        self._codec = Codec(bundle.folder, self.spec)
+        self._codec: Codec | None = Codec(bundle, self.spec)
         self._under_way: set[Job] = set()
 
     @property
@@ -99,32 +101,43 @@ class Translator(Model):
         return (await self._translate([text], options, selection))[0]
 
     async def stream_async(self, text: str, options: Options) -> AsyncGenerator[Translated]:
-        job = Job([text], options, self._codec, self.spec)
-        async with contextlib.aclosing(self._work(job, 1, None)) as chunks:
+        job = self._job([text], options, None)
+        async with contextlib.aclosing(self._work(job, 1)) as chunks:
             async for _ in chunks:
-                for sentence in job.drain():
+                for sentence in job.drain() if job.brief else await self._off_loop(job.drain):
                     yield sentence
 
     @property
     def _chunk_size(self) -> int:
         return 2 * self.backend.facts.capacity
 
+    def _forget(self) -> None:
+        self._codec = None
+        gc.collect()  # a tokenizer's caches point back at it
+
+    def _job(self, texts: Sequence[str], options: Options, selection: Selection | None) -> Job:
+        self._require_usable()
+        assert self._codec
+        if isinstance(texts, str):  # each of its characters would pass for a text
+            raise InputError("This call takes a list of texts; `translate` takes one.")
+        return Job(texts, options, selection, self._codec, self.spec)
+
     async def _translate(
         self, texts: Sequence[str], options: Options, selection: Selection | None
     ) -> list[Translated]:
-        job = Job(texts, options, self._codec, self.spec)
-        async for _ in self._work(job, self._chunk_size, selection):
+        job = self._job(texts, options, selection)
+        async for _ in self._work(job, self._chunk_size):
             pass
-        return job.results() if len(texts) == 1 else await self._off_loop(job.results)
+        return job.results() if job.brief else await self._off_loop(job.results)
 
-    async def _work(self, job: Job, size: int, selection: Selection | None) -> AsyncGenerator[None]:
+    async def _work(self, job: Job, size: int) -> AsyncGenerator[None]:
         """Translate in chunks that double from `size`, and pause whenever one is accepted.
 
         Two are under way at once, so the decoder's rows stay full while memory stays flat.
         """
         calm = len(self._under_way) < MOST_JOBS_ON_LOOP
         compute = self._on_loop if job.brief and calm else self._off_loop
-        chunks = ChunkTranslator(self._codec, job, selection, self._run, compute)
+        chunks = ChunkTranslator(job, self._run, compute)
         running: deque[asyncio.Task[list[Finished]]] = deque()
         self._under_way.add(job)
         try:
@@ -134,7 +147,7 @@ class Translator(Model):
                     running.append(asyncio.create_task(chunks.translate(prompts)))
                     size = min(2 * size, self._chunk_size)
                 finished = await running.popleft()
-                job.accept(finished, last=job.exhausted and not running)
+                await compute(job.accept, finished, job.exhausted and not running)
                 yield
         finally:
             self._under_way.discard(job)

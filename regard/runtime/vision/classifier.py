@@ -6,16 +6,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from regard.errors import InputError, ModelError, release_frames
-from regard.manifest import Classification
+from regard.manifest import Classification, Scores
 from regard.runtime.model import Model, Result, wait_for
 from regard.runtime.scheduling.lane import Errand
 from regard.runtime.vision.engine import PictureEngine
+from regard.runtime.vision.inputs import PictureInput, Source, read_input
 from regard.runtime.vision.maps import Method, Question, draw, scale_to_unit
 from regard.runtime.vision.overlay import MAX_SIDE, draw_overlay
 from regard.runtime.vision.pictures import LargePictureError, Picture, prepare
@@ -48,7 +49,9 @@ class AttentionMap:
     head: int | None
 
 
-def probabilities(logits: NDArray[Any], scores: Literal["softmax", "sigmoid"]) -> NDArray[Any]:
+def to_scores(logits: NDArray[Any], scores: Scores) -> NDArray[Any]:
+    if scores == "none":
+        return logits
     if scores == "sigmoid":
         return np.asarray(np.exp(-np.logaddexp(0, -logits)))
     powers = np.exp(logits - logits.max(-1, keepdims=True))
@@ -56,23 +59,23 @@ def probabilities(logits: NDArray[Any], scores: Literal["softmax", "sigmoid"]) -
 
 
 class Classifier(Model):
-    """Pictures are the bytes of their files."""
+    """A picture is a file's bytes, a path, an open file, a Pillow image or an array."""
 
     @property
     def spec(self) -> Classification:
         assert isinstance(self.manifest.spec, Classification)
         return self.manifest.spec
 
-    def classify(self, picture: bytes, top_k: int = 5) -> list[Prediction]:
+    def classify(self, picture: PictureInput, top_k: int = 5) -> list[Prediction]:
         """The `top_k` likeliest classes, best first."""
         return wait_for(self.classify_async(picture, top_k))
 
     def classify_batch(
-        self, pictures: Sequence[bytes | InputError], top_k: int = 5
+        self, pictures: Sequence[PictureInput | InputError], top_k: int = 5
     ) -> list[list[Prediction] | InputError]:
         """Answers in order. A bad picture's place holds its error, and harms no other.
 
-        An error given in place of a picture, such as an unreadable file's, keeps its place too.
+        An error given in place of a picture, such as an unreadable upload's, keeps its place too.
         """
         return wait_for(self.classify_batch_async(pictures, top_k))
 
@@ -82,25 +85,29 @@ class Classifier(Model):
         """Each file with its answer or its error, in order. Only a few are in memory at once."""
         for start in range(0, len(files), FILES_AT_ONCE):
             batch = files[start : start + FILES_AT_ONCE]
-            yield from zip(batch, self.classify_batch(list(map(_read, batch)), top_k), strict=True)
+            yield from zip(batch, self.classify_batch(batch, top_k), strict=True)
 
-    def attention(self, picture: bytes, **question: Any) -> AttentionMap:
+    def attention(self, picture: PictureInput, **question: Any) -> AttentionMap:
         """Where the model looked. The keywords are `Question`'s fields."""
         return wait_for(self.attention_async(picture, Question(**question)))
 
-    def overlay(self, picture: bytes, found: AttentionMap, max_side: int = MAX_SIDE) -> bytes:
+    def overlay(
+        self, picture: PictureInput, found: AttentionMap, max_side: int = MAX_SIDE
+    ) -> bytes:
         """A PNG of the map over its picture."""
         return wait_for(self.overlay_async(picture, found, max_side))
 
-    async def classify_async(self, picture: bytes, top_k: int = 5) -> list[Prediction]:
+    async def classify_async(self, picture: PictureInput, top_k: int = 5) -> list[Prediction]:
         _check_top_k(top_k)
         [logits] = await self._run([await self._prepare(picture)])
         return self._top(logits, top_k)
 
     async def classify_batch_async(
-        self, pictures: Sequence[bytes | InputError], top_k: int = 5
+        self, pictures: Sequence[PictureInput | InputError], top_k: int = 5
     ) -> list[list[Prediction] | InputError]:
         _check_top_k(top_k)
+        if isinstance(pictures, str | bytes):
+            raise InputError("This call takes a list of pictures; `classify` takes one.")
         answers: dict[int, list[Prediction] | InputError] = {}
         waiting = enumerate(pictures)
 
@@ -125,7 +132,7 @@ class Classifier(Model):
                 worker.cancel()
         return [answers[n] for n in range(len(pictures))]
 
-    async def attention_async(self, picture: bytes, question: Question) -> AttentionMap:
+    async def attention_async(self, picture: PictureInput, question: Question) -> AttentionMap:
         layers = self.spec.attention_layers
         question = question.settle(self.manifest.architecture, layers)
         index = None if question.label is None else self._label_index(question.label)
@@ -148,14 +155,20 @@ class Classifier(Model):
             question.head,
         )
 
-    async def overlay_async(self, picture: bytes, found: AttentionMap, max_side: int) -> bytes:
+    async def overlay_async(
+        self, picture: PictureInput, found: AttentionMap, max_side: int
+    ) -> bytes:
         if not 1 <= max_side <= MAX_SIDE:
             raise InputError(f"size must be from 1 to {MAX_SIDE}.")
         arguments = found.map, found.box, self.spec.preprocessing, self._settings, max_side
-        return await self._decoding(partial(draw_overlay, picture, *arguments))
+        return await self._decoding(partial(draw_overlay, await self._read(picture), *arguments))
 
-    async def _prepare(self, picture: bytes) -> Picture:
-        job = partial(prepare, picture, self.spec.preprocessing, self._settings)
+    async def _read(self, picture: PictureInput) -> Source:
+        self._require_usable()
+        return picture if isinstance(picture, bytes) else await self._off_loop(read_input, picture)
+
+    async def _prepare(self, picture: PictureInput) -> Picture:
+        job = partial(prepare, await self._read(picture), self.spec.preprocessing, self._settings)
         return await self._decoding(job)
 
     async def _decoding(self, job: Callable[..., Result]) -> Result:
@@ -179,7 +192,7 @@ class Classifier(Model):
 
     def _name(self, logits: NDArray[Any], indices: list[int]) -> list[Prediction]:
         spec = self.spec
-        scores = probabilities(logits, spec.scores).take(indices).tolist()
+        scores = to_scores(logits, spec.scores).take(indices).tolist()
         return [Prediction(spec.labels[n], x, n) for n, x in zip(indices, scores, strict=True)]
 
     def _covered_box(self, picture: Picture, grid: Sequence[int]) -> tuple[int, int, int, int]:
@@ -204,10 +217,3 @@ class Classifier(Model):
 def _check_top_k(top_k: int) -> None:
     if top_k < 1:
         raise InputError("top_k must be at least 1.")
-
-
-def _read(file: Path) -> bytes | InputError:
-    try:
-        return file.read_bytes()
-    except OSError as error:
-        return InputError(f"The file cannot be read: {error.strerror}.")

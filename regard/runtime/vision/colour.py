@@ -4,11 +4,12 @@ import functools
 import io
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import Image, ImageCms, TiffImagePlugin
+from PIL import Image, ImageCms
+
+from regard.runtime.scheduling.cancellation import interruptible
+from regard.runtime.vision.depth import to_eight_bits
 
 Change = Callable[[Image.Image], Image.Image]
 
@@ -21,7 +22,7 @@ SRGB_TOLERANCE = 2
 def to_plain_mode(image: Image.Image, background: tuple[int, int, int]) -> Image.Image:
     """Opaque, 8 bits deep, and in L, RGB or CMYK: the modes that resize and take a profile."""
     if image.mode.startswith(("I", "F")):
-        image = _in_strips(image, _to_eight_bits(image))
+        image = _in_strips(image, to_eight_bits(image))
     if image.has_transparency_data:
         return _in_strips(image, functools.partial(_lay_over, background=background))
     if image.mode == "CMYK" and _transform_for(image):
@@ -38,7 +39,7 @@ def to_srgb(image: Image.Image) -> Image.Image:
 
 def _strips(image: Image.Image) -> Iterator[tuple[int, Image.Image]]:
     rows = max(STRIP_PIXELS // image.width, 1)
-    for top in range(0, image.height, rows):
+    for top in interruptible(range(0, image.height, rows)):
         yield top, image.crop((0, top, image.width, min(top + rows, image.height)))
 
 
@@ -59,31 +60,6 @@ def _lay_over(image: Image.Image, background: tuple[int, int, int]) -> Image.Ima
     result = Image.new("RGB", image.size, background)
     result.paste(colours, mask=overlay.getchannel("A"))
     return result
-
-
-def _to_eight_bits(image: Image.Image) -> Change:
-    """`convert` would clip deep greys at 255, and not scale them."""
-
-    def values(strip: Image.Image) -> NDArray[Any]:
-        return np.nan_to_num(np.asarray(strip, np.float32), posinf=0, neginf=0)
-
-    if image.mode.startswith("I;16"):
-        tiff = isinstance(image, TiffImagePlugin.TiffImageFile) and image.tag_v2
-        [bits] = tiff[TiffImagePlugin.BITSPERSAMPLE] if tiff else [16]
-        low, scale, rounding = 0, 2.0 ** (8 - bits), 0.0
-    else:  # wide integers and floats have no set range: 0 to 1 is usual, and 0 to 255
-        ends = np.array([(x.min(), x.max()) for x in (values(s) for _, s in _strips(image))])
-        low, high = min(ends.min(), 0), ends.max()
-        scale, rounding = 255 / ((1 if high <= 1 else max(high, 255)) - low), 0.5
-
-    def change(strip: Image.Image) -> Image.Image:
-        result = Image.fromarray(((values(strip) - low) * scale + rounding).astype(np.uint8))
-        result.info["icc_profile"] = image.info.get("icc_profile")
-        if (clear := image.info.get("transparency")) is not None:
-            result.putalpha(Image.fromarray(np.asarray(strip) != clear))
-        return result
-
-    return change
 
 
 def _transform_for(image: Image.Image) -> ImageCms.ImageCmsTransform | None:

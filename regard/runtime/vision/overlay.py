@@ -10,6 +10,7 @@ from PIL import Image, ImageColor
 
 from regard.manifest import Preprocessing
 from regard.runtime.vision.colour import to_srgb
+from regard.runtime.vision.inputs import Source
 from regard.runtime.vision.pictures import Box, decode, scaled
 from regard.settings import ModelSettings
 
@@ -32,7 +33,7 @@ def colour_map() -> list[int]:
 
 
 def draw_overlay(
-    data: bytes,
+    source: Source,
     cells: Sequence[Sequence[float]],
     box: Box,
     preprocessing: Preprocessing,
@@ -41,7 +42,9 @@ def draw_overlay(
     most_pixels: float = math.inf,
 ) -> bytes:
     """A PNG of the upright picture. It is grey, so that all colour is the map's."""
-    image, upright_size = decode(data, preprocessing, limits, max_side, most_pixels)
+    image, upright_size = decode(source, preprocessing, limits, max_side, most_pixels)
+    if image is source:  # the caller's own
+        image = image.copy()
     image.thumbnail((max_side, max_side))
     grey = to_srgb(image).convert("L").convert("RGB")
     left, top, right, bottom = map(round, scaled(box, upright_size, grey.size))

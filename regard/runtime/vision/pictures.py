@@ -2,16 +2,22 @@
 
 import math
 from dataclasses import dataclass
-from pathlib import Path, PurePath
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
+from PIL import Image, PngImagePlugin, UnidentifiedImageError
 
 from regard.errors import InputError, LimitError
 from regard.manifest import Preprocessing
 from regard.runtime.vision.colour import to_plain_mode, to_srgb
-from regard.runtime.vision.formats import has_known_signature, make_as_shown, open_picture
+from regard.runtime.vision.formats import (
+    check_size,
+    has_known_signature,
+    make_as_shown,
+    open_picture,
+    read_orientation,
+)
+from regard.runtime.vision.inputs import Source
 from regard.settings import ModelSettings
 
 Size = tuple[int, int]
@@ -53,34 +59,13 @@ class LargePictureError(Exception):
         self.pixels = pixels
 
 
-def find_pictures(path: Path) -> list[Path]:
-    """A file itself, or all that is named like a picture in a folder and below it."""
-    if not path.is_dir():
-        return [path]
-    files = sorted(
-        file
-        for file in path.rglob("*")
-        if is_picture_name(file.name) and not is_hidden(file.relative_to(path)) and file.is_file()
-    )
-    if not files:
-        raise InputError(f"{path} holds no pictures.")
-    return files
-
-
-def is_picture_name(name: str) -> bool:
-    """Formats that cannot be read count too: an error is better than a silent gap."""
-    suffix = PurePath(name).suffix.lower()
-    return suffix in Image.registered_extensions() and suffix not in (".pdf", ".h5", ".hdf")
-
-
-def is_hidden(path: PurePath) -> bool:
-    return any(part.startswith(".") or part == "__MACOSX" for part in path.parts)
-
-
 def prepare(
-    data: bytes, preprocessing: Preprocessing, limits: ModelSettings, most_pixels: float = math.inf
+    source: Source,
+    preprocessing: Preprocessing,
+    limits: ModelSettings,
+    most_pixels: float = math.inf,
 ) -> Picture:
-    image, upright_size = decode(data, preprocessing, limits, most_pixels=most_pixels)
+    image, upright_size = decode(source, preprocessing, limits, most_pixels=most_pixels)
     size = preprocessing.width, preprocessing.height
     resample = Image.Resampling[preprocessing.resample.upper()]
     resized, crop = resize_and_crop(upright_size, preprocessing)
@@ -112,7 +97,7 @@ def resize_and_crop(size: Size, preprocessing: Preprocessing) -> tuple[Size, Box
 
 
 def decode(
-    data: bytes,
+    source: Source,
     preprocessing: Preprocessing,
     limits: ModelSettings,
     longest_side: int = 0,
@@ -122,26 +107,15 @@ def decode(
 
     It is as large as the model needs, or as `longest_side` asks.
     """
-    if not data:
+    if not source or (isinstance(source, Image.Image) and not min(source.size)):
         raise InputError("The picture is empty.")
     try:
-        image, streams = open_picture(data, limits)
-        width, height = image.size
-        wanted = preprocessing.before_crop or preprocessing
-        least = max(DRAFT_MARGIN * max(wanted.width, wanted.height), DRAFT_FLOOR_PIXELS)
-        shown = (side * longest_side // max(image.size) or 1 for side in image.size)
-        image.draft(None, (next(shown), next(shown)) if longest_side else (least, least))
-        # A JPEG that streams costs little for the pixels that it skips, and less for the others.
-        pixels = max(
-            image.width * image.height, width * height // (16 if streams else 1), len(data) // 4
-        )
-        if pixels > most_pixels * (4 if streams else 1):
-            raise LargePictureError(pixels)
-        if isinstance(image, PngImagePlugin.PngImageFile):
-            make_as_shown(image)
-        # Pillow turns a TIFF by itself: it reports the upright size, and loading drops the tag.
-        image.load()
-        orientation = _orientation(image)
+        if isinstance(source, Image.Image):
+            check_size(source, limits.max_jpeg_megapixels)
+            image, (width, height) = source, source.size
+        else:
+            image, (width, height) = _load(source, preprocessing, limits, longest_side, most_pixels)
+        orientation = read_orientation(image)
         image = to_plain_mode(image, preprocessing.background)
         if orientation in TURNS:
             image = image.transpose(TURNS[orientation])
@@ -149,7 +123,7 @@ def decode(
                 width, height = height, width
         return image, (width, height)
     except UnidentifiedImageError as error:
-        if has_known_signature(data):
+        if isinstance(source, bytes) and has_known_signature(source):
             raise InputError(DAMAGED) from error
         raise InputError(
             "The file is not a picture in JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF or HEIC."
@@ -160,11 +134,29 @@ def decode(
         raise InputError(DAMAGED) from error
 
 
-def _orientation(image: Image.Image) -> int:
-    try:
-        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except Exception:  # a viewer shows a picture whose metadata is damaged, and so do we
-        return 1
+def _load(
+    data: bytes,
+    preprocessing: Preprocessing,
+    limits: ModelSettings,
+    longest_side: int,
+    most_pixels: float,
+) -> tuple[Image.Image, Size]:
+    """A file's pixels, scaled down where its format allows that, and its full size."""
+    image, cost, streams = open_picture(data, limits)
+    size = image.size
+    wanted = preprocessing.before_crop or preprocessing
+    least = max(DRAFT_MARGIN * max(wanted.width, wanted.height), DRAFT_FLOOR_PIXELS)
+    shown = (side * longest_side // max(size) or 1 for side in size)
+    image.draft(None, (next(shown), next(shown)) if longest_side else (least, least))
+    # A JPEG that streams costs little for the pixels that it skips, and less for the others.
+    pixels = max(image.width * image.height, cost, len(data) // 4)
+    if pixels > most_pixels * (4 if streams else 1):
+        raise LargePictureError(pixels)
+    if isinstance(image, PngImagePlugin.PngImageFile):
+        make_as_shown(image)
+    # Pillow turns a TIFF by itself: it reports the upright size, and loading drops the tag.
+    image.load()
+    return image, size
 
 
 def scaled(box: Box, old: Size, new: Size) -> Box:

@@ -114,9 +114,11 @@ class Card {
   #showClasses(classes) {
     [this.classes, this.chosen] = [classes, classes[0]];
     const items = classes.map((each) => {
-      const parts = [each.label, percent(each.score)].map((text) => element("span", {}, text));
+      const isValue = this.model.scores === "none";
+      const score = isValue ? Number(each.score.toPrecision(4)).toString() : percent(each.score);
+      const parts = [each.label, score].map((text) => element("span", {}, text));
       const button = element("button", { type: "button", title: each.label }, ...parts);
-      button.style.setProperty("--score", percent(each.score));
+      button.style.setProperty("--score", isValue ? "0%" : score);
       button.addEventListener("click", () => {
         this.chosen = each;
         this.find("[value=class]").checked = true;

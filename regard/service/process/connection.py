@@ -9,11 +9,14 @@ from pydantic_core import to_json
 from starlette.types import Message, Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from regard.service.process.descriptors import IdleConnections
 from regard.settings import ServerSettings
 
 MIN_BYTES_PER_S = 16 * 1024
 MAX_HEADER_BYTES = 64 * 1024
 MAX_URL_BYTES = 2 * 2**20
+# How long a client that was cut off may go on sending, so that it gets to read why.
+LINGER_S = 2
 # Key in a request's scope: the status that says why its connection ended early.
 CUT_OFF = "regard.cut_off"
 CLIENT_CLOSED = 499
@@ -38,24 +41,29 @@ class _HeadWithBody:
 
 
 class Connection(HttpToolsProtocol):
-    def __init__(self, settings: ServerSettings, **arguments: Any) -> None:
+    def __init__(self, settings: ServerSettings, idle: IdleConnections, **arguments: Any) -> None:
         super().__init__(**arguments)
-        self._settings, self._app = settings, self.app
+        self._settings, self._idle, self._app = settings, idle, self.app
         self.app = self._serve
         self._serving: tuple[Scope, asyncio.Task[Any] | None] | None = None
-        self._receiving = False
+        self._receiving = self._refused = False
         self._body_bytes = self._header_bytes = self._moved_bytes = self._unsent_bytes = 0
         self._credit_s, self._idle_s = settings.client_timeout_s, 0
         self._watch = self.loop.call_later(1, self._check_progress)
 
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._idle.make_room(len(self.connections))
+        self._idle.add(transport)
+
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
-        self._watch.cancel()
-        if self._serving and (task := self._serving[1]):
-            self._serving[0].setdefault(CUT_OFF, CLIENT_CLOSED)
-            task.cancel()
+        self._idle.discard(self.transport)
+        self._stop_serving(CLIENT_CLOSED)
 
     def data_received(self, data: bytes) -> None:
+        if self._refused:
+            return
         self._unset_keepalive_if_required()
         self._header_bytes += len(data)  # the parser's callbacks take back what is no header
         if self._body_bytes <= 2 * self._settings.max_body_bytes:  # a refused body may not end
@@ -64,6 +72,7 @@ class Connection(HttpToolsProtocol):
             self._parse(data)
         except httptools.HttpParserError:
             self._cut_off(400, "The request is not valid HTTP/1.1.")
+            return
         if self._header_bytes > MAX_HEADER_BYTES:
             self._cut_off(413, f"The headers are past the limit of {MAX_HEADER_BYTES} bytes.")
         elif self._receiving and len(self.url) > MAX_URL_BYTES:
@@ -132,17 +141,21 @@ class Connection(HttpToolsProtocol):
             await send(message)
 
         self._serving = serving = scope, asyncio.current_task()
+        self._idle.discard(self.transport)
         try:
             await self._app(scope, receive, send_early)
             if lingering:
+                self._idle.add(self.transport)
                 while (await receive()).get("more_body"):
                     pass
                 await send({"type": "http.response.body"})
         except asyncio.CancelledError:
-            self.transport.close()
+            if not self._refused:
+                self.transport.close()
         finally:
             if self._serving is serving:
                 self._serving = None
+                self._idle.add(self.transport)
 
     def _check_progress(self) -> None:
         """Once a second. A client has a credit of time, which the bytes that it moves refill."""
@@ -163,14 +176,26 @@ class Connection(HttpToolsProtocol):
                 self.transport.close()
 
     def _cut_off(self, status: int, message: str) -> None:
-        if self._serving:
-            self._serving[0][CUT_OFF] = status
+        self._stop_serving(status)
         answering = self.cycle and self.cycle.response_started and self.cycle.scope is self.scope
-        if not answering and not self.transport.is_closing():
-            body = to_json({"error": message})
-            head = (
-                f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\nconnection: close\r\n"
-                f"content-type: application/json\r\ncontent-length: {len(body)}\r\n\r\n"
-            )
-            self.transport.write(head.encode() + body)
-        self.transport.close()
+        if answering or self.transport.is_closing():
+            self.transport.close()
+            return
+        body = to_json({"error": message})
+        head = (
+            f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\nconnection: close\r\n"
+            f"content-type: application/json\r\ncontent-length: {len(body)}\r\n\r\n"
+        )
+        self.transport.write(head.encode() + body)
+        self.transport.write_eof()
+        self._refused = True
+        if self.cycle:
+            self.cycle.disconnected = True
+        self.flow.resume_reading()
+        self._watch = self.loop.call_later(LINGER_S, self.transport.close)
+
+    def _stop_serving(self, status: int) -> None:
+        self._watch.cancel()
+        if self._serving and (task := self._serving[1]):
+            self._serving[0].setdefault(CUT_OFF, status)
+            task.cancel()

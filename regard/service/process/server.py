@@ -19,8 +19,10 @@ from regard.runtime.loading import make_model
 from regard.service.app import create_app
 from regard.service.context import READY, Context
 from regard.service.process.connection import Connection
+from regard.service.process.descriptors import IdleConnections, most_connections
 from regard.service.registry import Registry
 from regard.service.traffic.admission import Admission
+from regard.service.traffic.keys import Keys
 from regard.service.traffic.metrics import Metrics
 from regard.service.traffic.tally import Tally
 from regard.settings import ServerSettings
@@ -28,6 +30,8 @@ from regard.settings import ServerSettings
 logger = logging.getLogger(__name__)
 
 BACKLOG = 2048
+# For the requests that outlast the drain to send their last words.
+FAREWELL_S = 1
 
 
 @dataclass(frozen=True)
@@ -55,9 +59,13 @@ class Server(uvicorn.Server):
         self._plan, self._connect, settings = plan, connect, plan.settings
         admission = Admission(settings, plan.tally, [entry.name for entry in plan.entries])
         metrics = Metrics(shared=plan.tally.workers > 1)
-        self.context = Context(settings, plan.tally, Registry(), admission, metrics)
+        self.context = Context(
+            settings, plan.tally, Registry(), Keys(settings.api_key), admission, metrics
+        )
         self.failure: Exception | None = None
-        protocol: Any = partial(Connection, settings)
+        protocol: Any = partial(
+            Connection, settings, IdleConnections(most_connections(len(plan.entries)))
+        )
         config = uvicorn.Config(
             create_app(self.context),
             http=protocol,
@@ -76,6 +84,14 @@ class Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         self._loading = asyncio.create_task(self._load())
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().shutdown(sockets)
+        if unfinished := self.server_state.tasks:
+            for task in unfinished:
+                if not task.cancelling():  # uvicorn leaves them running after a second Ctrl-C
+                    task.cancel()
+            await asyncio.wait(unfinished, timeout=FAREWELL_S)
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """SIGTERM gives proxies time to notice; Ctrl-C does not, and a second one stops at once."""

@@ -4,6 +4,7 @@ One interpreter cannot keep a GPU busy: it prepares about a thousand inputs a se
 """
 
 import asyncio
+import logging
 import multiprocessing
 import os
 import signal
@@ -20,6 +21,8 @@ from regard.service.process.link import Link, LinkedBackend, answer_calls
 from regard.service.process.server import Plan, Server
 from regard.service.traffic.logs import configure_logs
 from regard.service.traffic.metrics import SHARED_FOLDER
+
+logger = logging.getLogger(__name__)
 
 
 def serve_with_workers(plan: Plan, start_backends: Callable[[], list[Backend]]) -> None:
@@ -94,3 +97,5 @@ def _work(plan: Plan, end: socket.socket) -> None:
 
     server = Server(plan, connect)
     server.run([plan.listener])
+    if isinstance(server.failure, RegardError):  # its bundle changed while the owner started
+        logger.error("%s", server.failure)

@@ -25,8 +25,8 @@ async def healthz(request: Request) -> Response:
     """200 while the process can serve."""
     context = context_of(request)
     for model, status in (await context.registry.statuses()).items():
-        if not status.working:
-            raise NotReadyError(f"{model.name} has stopped working; restart the server.")
+        if status.fault:
+            raise NotReadyError(f"{model.name} {status.fault}; restart the server.")
         if status.longest_step_s > context.settings.max_step_s:
             raise NotReadyError(f"A step of {model.name} does not return; restart the server.")
     return answer({"status": "ok"})
@@ -64,6 +64,7 @@ def _card(model: Model) -> ModelCard:
         source=manifest.source,
         revision=manifest.revision,
         preprocessing=spec.preprocessing if isinstance(spec, Classification) else spec.directions,
+        scores=spec.scores if isinstance(spec, Classification) else None,
         heads=_heads(spec),
         checked_against=manifest.checked_against,
         checks=manifest.checks,

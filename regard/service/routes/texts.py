@@ -1,17 +1,18 @@
 """/translate, /attention/text, /detect and /languages."""
 
-import asyncio
 import contextlib
 from collections.abc import AsyncGenerator
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
+from regard.runtime.scheduling.cancellation import in_thread
 from regard.runtime.text.detection import Detection, choose_source, detect
 from regard.runtime.text.document import Document, Format
 from regard.runtime.text.languages import is_auto
 from regard.runtime.translation.alignment import Selection
-from regard.runtime.translation.answers import attention_answer, libre_answer
+from regard.runtime.translation.answers import attention_answer, hub_answer, libre_answer
 from regard.runtime.translation.translator import Translator
 from regard.service.context import PlainRoute, admitted, answer, context_of, visit_of
 from regard.service.traffic.visit import Visit
@@ -28,6 +29,9 @@ from regard.service.wire.schemas import (
 )
 
 router = APIRouter(tags=["texts"], route_class=PlainRoute)
+
+# Far more than the detector's sample, so that enough is left beside addresses and code.
+DETECTED_CHARACTERS = 50_000
 
 _EXAMPLE = {"q": "Good morning.", "source": "en", "target": "de"}
 _TEXT = body_examples(
@@ -60,7 +64,7 @@ async def translate(request: Request) -> Response:
     results = await translator.translate_async(fields.texts, fields.options)
     visit.warnings = sum(len(each.warnings) for each in results)
     if "q" not in body.fields:  # Hugging Face's form
-        return answer([{"translation_text": each.text} for each in results])
+        return answer(list(map(hub_answer, results)))
     return answer(libre_answer(results, isinstance(fields.q, list), bool(fields.alternatives)))
 
 
@@ -92,7 +96,7 @@ async def detect_language(request: Request) -> Response:
     text = DetectFields.model_validate((await read_texts(request, None)).fields).q
     check_texts(request, [text])
     served = context_of(request).registry.source_languages()
-    return answer([detect(await _wording(text, "text"), served)])
+    return answer([detect(await _wording(text[:DETECTED_CHARACTERS], "text"), served)])
 
 
 @router.get("/languages", response_model=list[Language])
@@ -122,7 +126,7 @@ async def _understand(request: Request, given: dict[str, object]) -> tuple[TextF
 
 async def _wording(text: str, format: Format) -> str:
     """The text without its markup and addresses, which look like English."""
-    return (await asyncio.to_thread(Document, text, format)).view.text
+    return (await in_thread(None, partial(Document, text, format))).view.text
 
 
 async def _events(

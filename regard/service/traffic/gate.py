@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from regard.errors import NotReadyError, release_frames
 from regard.runtime.scheduling.tickets import issued_ticket
 from regard.service.context import CONTEXT, VISIT, Context, PlainRoute
-from regard.service.failures import answer_error
+from regard.service.failures import SHUT_DOWN, answer_error
 from regard.service.process.connection import CUT_OFF
 from regard.service.traffic.visit import Visit
 
@@ -55,8 +55,7 @@ class Gate:
         except asyncio.CancelledError as cancelled:
             release_frames(cancelled)
             if not visit.status and CUT_OFF not in scope:
-                stopped = NotReadyError("The server shut down before it had the answer.")
-                await answer_error(stopped, visit)(scope, receive, send_stamped)
+                await answer_error(NotReadyError(SHUT_DOWN), visit)(scope, receive, send_stamped)
             raise
         finally:
             self._context.admission.leave(visit)

@@ -4,6 +4,7 @@ import random
 import re
 import time
 from dataclasses import dataclass, field
+from typing import NamedTuple
 from urllib.parse import quote
 
 from starlette.types import Scope
@@ -16,13 +17,21 @@ ID_HEADER = b"x-request-id"
 _PLAIN_ID = re.compile(rb"[\w.:=-]{1,64}")
 
 
+class Budget(NamedTuple):
+    """The names under which a group of requests is counted."""
+
+    requests: str
+    held_bytes: str
+
+
 @dataclass(slots=True, eq=False)
 class Visit:
     id: str
     ticket: Ticket = field(default_factory=Ticket)
     started_at: float = field(default_factory=time.monotonic)
-    held_bytes: int | None = None
-    """None until it has been admitted."""
+    budget: Budget | None = None
+    """What it counts against, once it has been admitted."""
+    held_bytes: int = 0
     model: Model | None = None
     """The model that it asked for."""
     places: int = 0

@@ -12,15 +12,21 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, FormParser
 
 from regard.errors import InputError, LimitError
+from regard.runtime.scheduling.cancellation import interruptible
 from regard.settings import ServerSettings
 from regard.text_files import decode_text
 
 MAX_TEXTS = 100_000
 MAX_GLOSSARY_BYTES = 5 * 2**20
 MAX_VALUES = 2_000_000
+# At a time, so that parsing can stop when its client leaves.
+PARSED_BYTES = 2**20
 MULTIPART = b"multipart/form-data"
 
 _SLICES = re.compile(rb".{1,65536}[^%]*", re.DOTALL)
+_DATA_URI = re.compile(rb"(?i)\s*data:")
+_URL_SAFE = bytes.maketrans(b"-_", b"+/")
+_ESCAPES = b"%2B", b"%2b", b"%2F", b"%2f", b"%3D", b"%3d"
 _JSON_OBJECT = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?=\{)")
 
 
@@ -124,7 +130,8 @@ def _parse_multipart(raw: Raw) -> Body:
         parser = FormParser(
             MULTIPART.decode(), on_field, on_file, boundary=raw.boundary, config=in_memory
         )
-        parser.write(raw.data)
+        for start in interruptible(range(0, len(raw.data), PARSED_BYTES)):
+            parser.write(raw.data[start : start + PARSED_BYTES])
         parser.finalize()
         return Body(_collect(pairs), uploads.copy())
     except FormParserError as error:
@@ -143,10 +150,16 @@ def _collect(pairs: list[tuple[str, str]]) -> dict[str, Any]:
 
 
 def from_base64(text: object) -> bytes | InputError:
+    """Standard or URL-safe, padded or not, in lines or not, bare or in a data: URI."""
     if isinstance(text, str):
-        encoded = text.partition(",")[2] if text.startswith("data:") else text
+        encoded = text.encode()
+        if _DATA_URI.match(encoded):
+            encoded = encoded.partition(b",")[2]
+            for escape in _ESCAPES if b"%" in encoded else ():
+                encoded = encoded.replace(escape, unquote_to_bytes(escape))
+        encoded = encoded.translate(_URL_SAFE, b" \t\r\n").rstrip(b"=")
         try:
-            return base64.b64decode(encoded.encode().translate(None, b" \t\r\n"), validate=True)
+            return base64.b64decode(encoded + b"=" * (-len(encoded) % 4), validate=True)
         except ValueError:
             pass
     return InputError("inputs must hold pictures as base64 or data: URIs; URLs are never fetched.")

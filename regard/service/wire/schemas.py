@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AliasChoices, AliasPath, BaseModel, Field, model_validator
 
 from regard.errors import InputError
-from regard.manifest import Check, Direction, Precision, Preprocessing, Task
+from regard.manifest import Check, Direction, Precision, Preprocessing, Scores, Task
 from regard.runtime.text.detection import Detection
 from regard.runtime.text.document import Format
 from regard.runtime.text.languages import AUTO
@@ -125,6 +125,8 @@ class ModelCard(BaseModel):
     source: str
     revision: str | None
     preprocessing: Preprocessing | list[Direction]
+    scores: Scores | None
+    """What turns a classifier's logits into its scores."""
     heads: dict[str, list[int]]
     """Each layer's number of attention heads: under `raw`, or under each kind of a translator's."""
     checked_against: str

@@ -9,6 +9,7 @@ from regard.export.graphs.tracing import Input, trace
 from regard.export.graphs.writing import write_graphs
 from regard.models import ops
 from regard.runtime.devices.device import Device
+from regard.runtime.devices.graph_files import GraphFiles
 from regard.runtime.devices.runner import Runner
 from regard.runtime.devices.sessions import Sessions
 
@@ -19,7 +20,7 @@ def in_int8(tmp_path):
         shape = Input("float", ("rows", *x.shape[1:]))
         traced = trace(lambda inputs: {"y": function(inputs["x"])}, {"x": shape})
         write_graphs({"only": traced}, Hints(), Int8Lowering, tmp_path / "int8")
-        runner = Runner(Sessions(tmp_path, "int8", Device("cpu", "test", 1)))
+        runner = Runner(Sessions(GraphFiles.unchecked(tmp_path, "int8"), Device("cpu", "test", 1)))
         return runner.once("only", {"x": x.numpy()})["y"]
 
     torch.manual_seed(0)

@@ -14,6 +14,7 @@ from regard import load_translator
 from regard.errors import ExportError, InputError
 from regard.export import export_bundle
 from regard.runtime.decoding.engine import SentenceEngine
+from regard.runtime.devices.graph_files import GraphFiles
 from regard.runtime.devices.runner import Runner
 from regard.runtime.devices.sessions import Sessions
 
@@ -41,7 +42,7 @@ def assert_same_as_generate(folder, bundle, source, target, prefix="", own=None)
     assert len(set(expected)) > 2
     with load_translator(bundle.folder, precision="fp32") as translator:
         found = translator.translate_in_detail(SENTENCES, target, source, format="raw")
-        runner = Runner(Sessions(bundle.folder, "fp32", translator.device))
+        runner = Runner(Sessions(GraphFiles.of(bundle, "fp32"), translator.device))
         maps = SentenceEngine(runner, translator.spec).explain(ids[0].tolist(), output[1:].tolist())
     theirs = oracle(ids, decoder_input_ids=output[None], output_attentions=True, use_cache=False)
     for kind, layers in maps.items():

@@ -142,7 +142,7 @@ def test_a_config_and_labels_saved_on_windows_give_the_same_bundle(checkpoints, 
     for name, text in contents.items():
         (tmp_path / name).write_bytes("\r\n".join([*text, "", ""]).encode("utf-8-sig"))
     windows = export_bundle(tmp_path / "model.pt", tmp_path / "b")
-    assert windows.manifest.version == clean.manifest.version
+    assert windows.version == clean.version
 
 
 def test_what_a_bare_file_cannot_say_is_never_guessed(checkpoints, tmp_path):

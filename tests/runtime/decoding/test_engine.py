@@ -1,17 +1,20 @@
 import numpy as np
 import pytest
 
-from regard.manifest import Bundle
+from regard.bundle import Bundle
 from regard.runtime.decoding.engine import SentenceEngine
 from regard.runtime.decoding.search import Search
 from regard.runtime.devices.device import Device
+from regard.runtime.devices.graph_files import GraphFiles
 from regard.runtime.devices.runner import Runner
 from regard.runtime.devices.sessions import Sessions
 
 
 def make_engine(bundles, precision, batched=False):
     spec = Bundle.open(bundles / "t5").manifest.spec
-    sessions = Sessions(bundles / "t5", precision, Device("cpu", "test", 2, batched))
+    sessions = Sessions(
+        GraphFiles.unchecked(bundles / "t5", precision), Device("cpu", "test", 2, batched)
+    )
     return SentenceEngine(Runner(sessions), spec), spec.generation
 
 

@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from regard.runtime.text.document import Document
-from regard.runtime.text.holds import GAP, UNKNOWN, Glossary
+from regard.runtime.text.glossary import Glossary
+from regard.runtime.text.holds import GAP, UNKNOWN
 from regard.runtime.text.spelling import Speller
 from regard.runtime.text.traced import Traced
 

@@ -68,7 +68,7 @@ def test_a_jpeg_in_several_scans_has_the_lower_limit(photo):
 
 
 def test_a_file_of_endless_markers_is_refused():
-    with pytest.raises(LimitError, match="500000 pieces"):
+    with pytest.raises(LimitError, match="65536 segments"):
         prepared(b"\xff\xd8" + b"\xff\xfe\0\x02" * 200_000)
 
 

@@ -1,9 +1,13 @@
 import json
 import socket
+import time
 import urllib.error
 import urllib.request
 
+import httpx
 import pytest
+
+from benchmarks.load import serving
 
 
 def post(path, body, *headers):
@@ -76,12 +80,34 @@ def test_a_body_that_will_be_refused_is_not_asked_for(client, connect):
     ("start", "filler", "status"),
     [(b"nonsense\r\n", b"", 400), (b"GET / HTTP/1.1\r\nX: ", b"x", 413), (b"GET /?", b"x", 413)],
 )
-def test_a_bad_or_endless_head_gets_an_error(client, connect, start, filler, status):
-    connection = connect(client, start)
+def test_a_bad_or_endless_head_gets_a_readable_error(client, connect, start, filler, status):
+    connection = connect(client, start + (filler or b"\n") * 20_000_000)
+    assert read_to_end(connection)[0] == status
     with pytest.raises(OSError):  # noqa: PT011, PT012
-        for _ in range(100_000):
-            connection.sendall(filler * 1000 or b"\n")
-    assert connection.recv(4096).startswith(b"HTTP/1.1 %d" % status)
+        for _ in range(400):
+            connection.sendall(b"x")
+            time.sleep(0.05)
+
+
+@pytest.mark.parametrize("zeros", [30, 5000])
+def test_an_absurd_content_length_gets_400(client, connect, zeros):
+    head = f"POST /classify HTTP/1.1\r\nContent-Length: {'0' * zeros}1\r\nConnection: close"
+    status, answer = read_to_end(connect(client, f"{head}\r\n\r\nx".encode()))
+    assert (status, "Content-Length" in answer["error"]) == (400, True)
+
+
+@pytest.mark.parametrize("sent", [b"", b"GET /hea", post("/classify", bytes(99))[:-9]])
+def test_connections_past_the_limit_on_open_files_shut_out_no_probe(
+    bundles, command, connect, sent
+):
+    limited = ["sh", "-c", 'ulimit -n 256 && exec "$@"', "sh", *command]
+    with (
+        serving([*limited, "serve", bundles / "vit", "--drain-timeout-s", 0]) as server,
+        httpx.Client(base_url=server.url) as client,
+    ):
+        for _ in range(600):
+            connect(client, sent)
+        assert [httpx.get(f"{server.url}/healthz").status_code for _ in range(5)] == [200] * 5
 
 
 def test_a_long_text_fits_in_the_query_string(client, connect):
