@@ -2,7 +2,8 @@
 
 from regard.api import load_classifier, load_translator
 from regard.errors import InputError, RegardError
-from regard.runtime.translation.job import Options, Translated
+from regard.runtime.translation.assembly import Translated
+from regard.runtime.translation.job import Options
 from regard.runtime.translation.translator import Translator
 from regard.runtime.vision.classifier import Classifier, Prediction
 

@@ -25,7 +25,7 @@ DEFAULTS = {
     "swin": "microsoft/swin-tiny-patch4-window7-224",
     "t5": "google-t5/t5-small",
 }
-EXPORT_MODULES = ("torch", "transformers", "onnx", "safetensors", "babel", "wordfreq")
+EXPORT_MODULES = ("torch", "transformers", "onnx", "safetensors", "wordfreq")
 SOURCE_MARKS = ("config.json", "adapter_config.json", OPTIONS_FILE)
 CHECKPOINT_PATTERNS = (
     "*.json",

@@ -46,8 +46,11 @@ class Sentence:
 
 
 class Document:
-    def __init__(self, text: str, format: Format, glossary: Glossary = NO_GLOSSARY) -> None:
-        self.text, self.format = text, format
+    def __init__(
+        self, text: str, format: Format, glossary: Glossary = NO_GLOSSARY, target: str | None = None
+    ) -> None:
+        """`target` is the language that it is translated into, if it is."""
+        self.text, self.format, self.target = text, format, target
         self.view, self.spellings = Traced.of(text), dict[str, str]()
         self._holds: list[Hold] = []
         if format == "raw":

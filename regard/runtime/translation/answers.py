@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from regard.runtime.translation.job import Translated
+from regard.runtime.translation.assembly import Translated
 
 
 def libre_answer(

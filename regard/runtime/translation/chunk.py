@@ -21,8 +21,9 @@ from regard.runtime.translation.alignment import (
     between_words,
     link,
 )
-from regard.runtime.translation.draft import Draft
-from regard.runtime.translation.job import Finished, Job
+from regard.runtime.translation.assembly import Finished
+from regard.runtime.translation.draft import Draft, Fault
+from regard.runtime.translation.job import Job
 from regard.runtime.translation.prompt import Prompt
 from regard.runtime.translation.rendering import Linked, Rendered, render
 
@@ -91,7 +92,7 @@ class ChunkTranslator:
 
     def _finish(self, versions: Sequence[Draft], weights: dict[Draft, Weights]) -> Finished:
         linked = [self._link(each, weights[each]) if each in weights else None for each in versions]
-        best, *others = map(render, versions, linked)
+        best, *others = map(_render, versions, linked)
         different = dict.fromkeys(each.text for each in others if each.text != best.text)
         attention = None
         if self.job.selection and linked[0]:
@@ -99,11 +100,20 @@ class ChunkTranslator:
                 versions[0], best, linked[0], weights[versions[0]][0], self.job.selection
             )
         alternatives = list(different)[: self.job.options.alternatives]
-        return Finished(versions[0], best.text, alternatives, attention)
+        faults = versions[0].faults
+        doubts = [each.value for each in ([Fault.EMPTY] if Fault.EMPTY in faults else faults)]
+        return Finished(versions[0].prompt.sentence, best.text, alternatives, doubts, attention)
 
     def _link(self, draft: Draft, weights: Weights) -> Linked:
         source, target = self.job.codec.sides(draft)
         return Linked(source, target, link(source, target, weights[1]))
+
+
+def _render(draft: Draft, linked: Linked | None) -> Rendered:
+    if Fault.EMPTY in draft.faults:
+        sentence = draft.prompt.sentence
+        return Rendered(sentence.document.kept(sentence.span), [])
+    return render(draft, linked)
 
 
 def _explain(

@@ -1,7 +1,7 @@
 """One request's texts on their way through a translator: prompts out, sentences back in."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from itertools import islice
 from typing import get_args
 
@@ -9,17 +9,16 @@ from regard.errors import InputError
 from regard.manifest import Translation
 from regard.runtime.decoding.search import MAX_BEAM_SIZE
 from regard.runtime.scheduling.cancellation import interruptible
-from regard.runtime.text.detection import Detection, choose_source
+from regard.runtime.text.detection import choose_source
 from regard.runtime.text.document import Document, Format
 from regard.runtime.text.glossary import Glossary
 from regard.runtime.text.languages import AUTO, is_auto, require_pairs
-from regard.runtime.translation.alignment import Selection, SentenceAttention, Word, count_words
+from regard.runtime.translation.alignment import Selection, count_words
+from regard.runtime.translation.assembly import Assembly, Finished, Translated
 from regard.runtime.translation.codec import Codec
-from regard.runtime.translation.draft import Draft, Fault
 from regard.runtime.translation.limits import AnswerBudget
 from regard.runtime.translation.prompt import Prompt
 
-QUOTED_CHARACTERS = 40
 BRIEF_CHARACTERS = 300
 
 
@@ -45,89 +44,6 @@ class Options:
             raise InputError("A glossary needs format text or html, since raw changes nothing.")
 
 
-@dataclass(frozen=True)
-class Finished:
-    """One sentence's translation."""
-
-    draft: Draft
-    text: str
-    alternatives: list[str]
-    attention: SentenceAttention | None
-    """With offsets into `text` on the target's side."""
-
-
-@dataclass(frozen=True)
-class Translated:
-    """A text's translation, or in a stream a sentence's with the layout before it."""
-
-    text: str
-    alternatives: list[str] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    detected: Detection | None = None
-    sentences: list[SentenceAttention] = field(default_factory=list)
-    """Where attention was asked for."""
-    consumed: int = 0
-    """How many of the source's characters have been translated so far."""
-
-
-class _Assembly:
-    """Puts one document's sentences back into its layout, in order."""
-
-    def __init__(self, document: Document, detected: Detection | None) -> None:
-        self._document, self._detected = document, detected
-        self._read = self._written = 0
-        self.parts: list[Translated] = []
-
-    def add(self, finished: Finished) -> None:
-        start, end = finished.draft.prompt.sentence.span
-        layout = self._document.kept((self._read, start))
-        quoted = self._document.text[start : min(end, start + QUOTED_CHARACTERS)]
-        faults = finished.draft.faults
-        offset = self._written + len(layout)
-        self.parts.append(
-            Translated(
-                layout + finished.text,
-                [layout + each for each in finished.alternatives],
-                [
-                    f"The sentence at character {start}, {quoted!r}, {fault.value}."
-                    for fault in ([Fault.EMPTY] if Fault.EMPTY in faults else faults)
-                ],
-                None if self._read else self._detected,
-                [_shifted(finished.attention, offset)] if finished.attention else [],
-                end,
-            )
-        )
-        self._read, self._written = end, offset + len(finished.text)
-
-    def close(self) -> None:
-        """What follows the last sentence goes out with it."""
-        length = len(self._document.text)
-        rest = self._document.kept((self._read, length))
-        last = self.parts.pop() if self.parts else Translated("", detected=self._detected)
-        others = [each + rest for each in last.alternatives]
-        self.parts.append(
-            replace(last, text=last.text + rest, alternatives=others, consumed=length)
-        )
-
-    def whole(self) -> Translated:
-        self.close()
-        parts = self.parts
-        versions = (
-            "".join(
-                part.alternatives[n] if n < len(part.alternatives) else part.text for part in parts
-            )
-            for n in range(max(len(part.alternatives) for part in parts))
-        )
-        return Translated(
-            "".join(part.text for part in parts),
-            list(versions),
-            [warning for part in parts for warning in part.warnings],
-            self._detected,
-            [sentence for part in parts for sentence in part.sentences],
-            parts[-1].consumed,
-        )
-
-
 class Job:
     def __init__(
         self,
@@ -151,7 +67,7 @@ class Job:
             pair.source: pair
             for pair in require_pairs(spec.directions, options.source, options.target)
         }
-        self._assemblies: dict[Document, _Assembly] = {}
+        self._assemblies: dict[Document, Assembly] = {}
         self._prompts, self._next = self._read(texts), list[Prompt]()
 
     def take(self, count: int) -> list[Prompt]:
@@ -162,7 +78,7 @@ class Job:
     def accept(self, sentences: Sequence[Finished], last: bool) -> None:
         for sentence in sentences:
             self._budget.write(sum(map(len, (sentence.text, *sentence.alternatives))))
-            self._assemblies[sentence.draft.prompt.sentence.document].add(sentence)
+            self._assemblies[sentence.sentence.document].add(sentence)
         self._complete = last
 
     def drain(self) -> list[Translated]:
@@ -179,13 +95,13 @@ class Job:
     def _read(self, texts: Sequence[str]) -> Iterator[Prompt]:
         """Every text is opened first, so that one in another language stops all work."""
         glossary, sources = Glossary(self.options.glossary or {}), tuple(self._pairs)
-        pairs = {}
+        target, pairs = self._pairs[sources[0]].target, {}
         for text in interruptible(texts):
-            document, detected = Document(text, self.options.format, glossary), None
+            document, detected = Document(text, self.options.format, glossary, target), None
             self._budget.expect(document.held_characters * (1 + self.options.alternatives))
             if is_auto(self.options.source):
                 detected = choose_source(document.view.text, sources)
-            self._assemblies[document] = _Assembly(document, detected)
+            self._assemblies[document] = Assembly(document, detected)
             pairs[document] = self._pairs[detected.language if detected else sources[0]]
         prompts: Iterable[Prompt] = (
             prompt
@@ -197,8 +113,3 @@ class Job:
             for prompt in prompts:
                 self._budget.attend(count_words(prompt.sentence.view.text))
         yield from prompts
-
-
-def _shifted(attention: SentenceAttention, offset: int) -> SentenceAttention:
-    words = [Word(each.text, each.start + offset, each.end + offset) for each in attention.target]
-    return replace(attention, target=words)

@@ -9,7 +9,7 @@ from regard.runtime.text.holds import GAP, Hold
 from regard.runtime.text.placing import Links, counterpart, place
 from regard.runtime.text.traced import Span
 from regard.runtime.translation.alignment import Side
-from regard.runtime.translation.draft import Draft, Fault
+from regard.runtime.translation.draft import Draft
 
 
 @dataclass(frozen=True)
@@ -28,8 +28,6 @@ class Rendered:
 
 def render(draft: Draft, linked: Linked | None) -> Rendered:
     sentence, view = draft.prompt.sentence, draft.view.text
-    if Fault.EMPTY in draft.faults:
-        return Rendered(sentence.document.kept(sentence.span), [])
     # What each of the view's characters becomes, and what goes in before each.
     cells, before = list(view), defaultdict[int, list[str]](list)
     for start, end in _capitals(draft, linked):

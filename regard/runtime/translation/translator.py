@@ -15,9 +15,10 @@ from regard.runtime.backend import Backend
 from regard.runtime.model import Model, wait_for
 from regard.runtime.text.languages import AUTO
 from regard.runtime.translation.alignment import Kind, Selection
+from regard.runtime.translation.assembly import Finished, Translated
 from regard.runtime.translation.chunk import ChunkTranslator
 from regard.runtime.translation.codec import Codec
-from regard.runtime.translation.job import Finished, Job, Options, Translated
+from regard.runtime.translation.job import Job, Options
 from regard.settings import ModelSettings
 
 # The answer has a number for every pair of words in a sentence.
