@@ -11,6 +11,7 @@ from regard.text_files import read_lines
 DeviceChoice = Literal["auto", "cpu", "cuda"]
 PrecisionChoice = Literal["auto", "fp32", "fp16", "int8"]
 LogFormat = Literal["auto", "json", "text"]
+Fallback = Literal["source", "draft"]
 
 
 class ModelSettings(BaseSettings):
@@ -24,6 +25,9 @@ class ModelSettings(BaseSettings):
     )
     threads: int | None = Field(
         None, ge=1, description="CPU threads; by default the cores that the process may use."
+    )
+    fallback: Fallback = Field(
+        "source", description="What comes back, with a warning, if a translation stays unsound."
     )
     # Pillow refuses more than 178.
     max_megapixels: int = Field(

@@ -29,6 +29,8 @@ def _isolated_environment(tmp_path_factory):
             patch.delenv(name)
         patch.setenv("REGARD_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("REGARD_DRAIN_DELAY_S", "0")
+        # A random model's every sentence is unsound, and would come back untranslated.
+        patch.setenv("REGARD_FALLBACK", "draft")
         patch.setenv("CUDA_VISIBLE_DEVICES", "")
         yield
 

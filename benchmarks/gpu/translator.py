@@ -20,7 +20,7 @@ def decode_all(engine, sources, width, generation, joining_per_step):
         count = min(engine.room // width, joining_per_step)
         finished.update(engine.advance(waiting[:count], alone=True))
         waiting = waiting[count:]
-    return [finished[search][0] for search in searches]
+    return [finished[search][0].tokens for search in searches]
 
 
 class Reference:

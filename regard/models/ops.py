@@ -92,6 +92,12 @@ def best_index(scores: Tensor, count: int) -> Tensor:
 
 
 @fused
+def best_score(scores: Tensor) -> Tensor:
+    """[rows, count] -> [rows, 1]"""
+    return scores.amax(1, keepdim=True)
+
+
+@fused
 def write_lines(table: Tensor, lines: Tensor, contents: Tensor) -> Tensor:
     """Write `contents` [..., size] to the `lines` [..., 1] of a [lines, size] table, in place."""
     table[lines[..., 0]] = contents

@@ -14,7 +14,7 @@ from regard.catalog import DEFAULTS
 def post(from_hub, command):
     bundle = from_hub(DEFAULTS["t5"], precisions=["int8"])
     with (
-        serving([*command, "serve", bundle.folder]) as server,
+        serving([*command, "serve", bundle.folder, "--fallback", "source"]) as server,
         httpx.Client(base_url=server.url, timeout=120) as client,
     ):
         yield lambda path="/translate", **fields: client.post(
@@ -37,7 +37,7 @@ def post(from_hub, command):
         ("PLEASE DON'T OPEN THE DOOR, {name}!", {}, "^BITTE .* TÜR .*{name}!$"),
         ("This is VERY important for NASA.", {}, "ist .*SEHR wichtig"),
         ("The bed was dirty.", {}, "^Das Bett war schmutzig.$"),
-        ("There are a lot of patients.", {"target": "fr"}, "beaucoup de patients"),
+        ("There are a lot of patients.", {"target": "fr"}, "(beaucoup de|nombreux) patients"),
         ('She said "It is late. We are tired. Come back tomorrow."', {}, "spät.*müde.*morgen"),
         (
             "The old man opened the heavy door and\nwalked into the garden.",
@@ -58,6 +58,37 @@ def test_nothing_is_dropped_invented_or_mangled(post, text, fields, pattern):
     answer = post(q=text, **fields)
     assert re.search(pattern, answer["translatedText"]), answer
     assert "warnings" not in answer
+
+
+@pytest.mark.parametrize(
+    ("text", "target", "pattern"),
+    [
+        ("The towel did not work.", "de", "Handtuch"),
+        ("Even if it's just for decoration.", "de", "Dekoration"),
+        ("Made from recycled cotton.", "de", "Baumwolle"),
+        ("Due on March 3, 2027.", "fr", "3 mars 2027"),
+        ("Low battery", "fr", r"^\D+$"),
+        ("The mast is 33 feet tall.", "de", "33 Fuß"),
+        ("The sofa costs £3,680.", "fr", "3 680 (£|livres)"),
+        ("The bill came to $1,249.00.", "de", r"1\.249,00 (\$|Dollar)"),
+        ("Eighty-six people came.", "de", "86|[Ss]echsundachtzig"),
+        ("Upgrade from 2.9 to 2.10 first.", "de", r"2\.9 .*2\.10"),
+        ("Check-in starts at 12:00 AM.", "de", r"\b0?0[:.]00"),
+    ],
+)
+def test_an_unsound_first_draft_is_repaired(post, text, target, pattern):
+    answer = post(q=text, target=target, source="en")
+    assert re.search(pattern, answer["translatedText"]), answer
+    assert "warnings" not in answer
+    explained = post("/attention/text", q=text, target=target, source="en")
+    assert explained["translatedText"] == answer["translatedText"]
+
+
+def test_what_cannot_be_repaired_comes_back_as_it_was_with_a_warning(post):
+    answer = post(q="Waffles", target="fr", source="en")
+    assert answer["translatedText"] == "Waffles"
+    assert answer["warnings"]
+    assert "Waffles" not in post(q="Waffles", target="fr", format="raw")["translatedText"]
 
 
 def test_a_sentence_that_the_model_would_break_off_comes_back_to_its_end(post):

@@ -8,6 +8,8 @@ import httpx
 import pytest
 
 from benchmarks.load import serving
+from regard import load_translator
+from tests.released.record import SENTENCES
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/versions.json"))
 # Reduced precisions round differently from one processor to the next.
@@ -80,3 +82,13 @@ def test_a_page_is_translated_with_its_markup(released, stream):
     answer = released.post("/translate", json=page).raise_for_status().text
     assert [answer.count(each) for each in ("<p>", "</p>")] == [1, 1]
     assert all(each in answer for each in ("<b>", "</b>", "{it}"))
+
+
+def test_a_released_translator_judges_its_drafts_as_a_new_one_does(release, bundles):
+    """Its graphs give no confidence with a step, so that comes from another."""
+    answers = []
+    for folder in (release, bundles):
+        with load_translator(folder / "t5", precision="fp32", fallback="source") as translator:
+            answers.append(translator.translate_in_detail(SENTENCES, "de", "en"))
+    assert answers[0] == answers[1]
+    assert all(each.warnings for each in answers[0])

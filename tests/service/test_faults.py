@@ -11,7 +11,7 @@ from regard.export import export_bundle
 from regard.manifest import MANIFEST_FILE
 from regard.runtime.decoding.engine import SentenceEngine
 from regard.runtime.devices.runner import Runner
-from regard.runtime.translation.codec import Codec
+from regard.runtime.translation.codec import Vocabulary
 
 TEXT = {"q": "Rain.", "target": "de"}
 
@@ -69,7 +69,7 @@ def test_a_step_that_does_not_return_fails_the_probes(
 def poisoned(checkpoints, tmp_path):
     """A translator whose embedding of the word w7 is not a number."""
     bundle = export_bundle(checkpoints / "t5", tmp_path / "t5")
-    token = Codec(bundle, bundle.manifest.spec)._source.encode("w7", "en")[0]
+    token = Vocabulary.of(bundle, bundle.manifest.spec).source.encode("w7", "en")[0]
     manifest = json.loads((bundle.folder / MANIFEST_FILE).read_text())
     for precision in bundle.manifest.precisions:
         graph = onnx.load(bundle.folder / precision / "encode.onnx", load_external_data=False).graph

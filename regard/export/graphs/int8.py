@@ -127,6 +127,9 @@ class Int8Lowering(Lowering):
         index = self.op("Add", self.op("Mul", block, self.literal(size)), place)
         return self.reshape(index, -1)
 
+    def best_score(self, scores: Value) -> Value:
+        return self.op("ReduceMax", scores, self.literal([1]))
+
     def attend(
         self,
         query: Value,

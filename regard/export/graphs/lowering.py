@@ -102,6 +102,9 @@ class Lowering(Builder):
     def best_index(self, scores: Value, count: int) -> Value:
         return self.op("ArgMax", scores, axis=1, keepdims=0)
 
+    def best_score(self, scores: Value) -> Value:
+        return self.topk(scores, 1)[0]
+
     def topk(self, x: Value, k: int) -> list[Value]:
         return self.node("TopK", x, self.literal([k]), outputs=(0, 1))
 

@@ -44,7 +44,8 @@ def _step(model: EncoderDecoder, generation: Generation, inputs: Tensors) -> Ten
     )
     allowed = _without_banned(logits, model, generation)
     best = ops.best_index(allowed, model.config.decoder.vocabulary_size)
-    outputs = {"best": best, "logits": logits}
+    best_score = ops.best_score(allowed.log_softmax(1))
+    outputs = {"best": best, "best_score": best_score, "logits": logits}
     # A value that is not finite, anywhere in a row's way, reaches all of that row's logits.
     outputs["first_logit"] = logits.narrow(1, 0, 1)
     for n, cache in enumerate(past):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from regard.manifest import Translation
 from regard.runtime.decoding.cache import KeyValueCache
 from regard.runtime.decoding.scheduler import Move, Scheduler
-from regard.runtime.decoding.search import MAX_BEAM_SIZE, Search
+from regard.runtime.decoding.search import MAX_BEAM_SIZE, Hypothesis, Search
 from regard.runtime.devices.buffers import Buffer
 from regard.runtime.devices.device import BUCKETS
 from regard.runtime.devices.runner import Arrays, Runner, State, finite
@@ -63,7 +63,7 @@ class SentenceEngine:
 
     def advance(
         self, joining: Sequence[Search], alone: bool
-    ) -> Iterable[tuple[Search, list[list[int]]]]:
+    ) -> Iterable[tuple[Search, list[Hypothesis]]]:
         self._runner.wide = alone
         plan = self._scheduler.plan(joining)
         self._past.move(plan.past_moves)
@@ -76,7 +76,7 @@ class SentenceEngine:
             self._past.trim(positions + unused)
             self._memory.trim(lengths + unused)
         outputs = self._step([beam.tokens[-1] for beam in plan.beams], positions, lengths)
-        self._choose(finite(outputs)["best"].tolist(), len(plan.beams))
+        self._choose(finite(outputs), len(plan.beams))
         finished = self._scheduler.retire()
         self._most_rows = max(self._most_rows, len(plan.beams))
         if not self._scheduler.searches and self._most_rows > IDLE_ROWS:
@@ -146,20 +146,25 @@ class SentenceEngine:
         # A page's tags need this for every sentence, while the other cores are busy.
         return finite(self._runner.once("explain", feeds, wide=False))
 
-    def _choose(self, best: list[int], rows: int) -> None:
+    def _choose(self, outputs: Arrays, rows: int) -> None:
         """Let each search take its step, and fetch from the device only what one of them needs."""
-        ranks = logits = None
+        ranks = None
+        best, scores = outputs["best"].tolist(), None
+        if "best_score" in outputs:  # graphs of interface 1 give it only with the ranks
+            scores = outputs["best_score"].tolist()
         for search in self._scheduler.searches:
             if (token := search.forced) is not None:
                 search.extend(token)
             elif search.needs == "best":
-                search.extend(best[search.beams[0].row or 0])
+                row = search.beams[0].row or 0
+                if scores is None:
+                    _, scores = ranks = ranks or self._rank(rows)
+                search.extend(best[row], scores[row][0])
             elif search.needs == "ranks":
                 search.branch(*(ranks := ranks or self._rank(rows)))
             else:
-                if logits is None:
-                    logits = self._logits.read((rows, self._spec.vocabulary_size))
-                search.choose(logits)
+                size, own = self._spec.vocabulary_size, (beam.row or 0 for beam in search.beams)
+                search.choose({row: self._logits.read((size,), row * size) for row in own})
 
     def _encode(self, sources: dict[int, list[int]]) -> None:
         """Encode each sentence, and write its keys and values to its row of the memory."""

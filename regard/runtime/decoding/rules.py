@@ -32,6 +32,11 @@ def rank(
     return best.tolist(), scores[best].tolist()
 
 
+def log_probability(logits: NDArray[Any], token: int) -> float:
+    lowered = logits.astype(np.float32, copy=False) - logits.max()
+    return float(lowered[token] - np.log(np.exp(lowered).sum()))
+
+
 def _repeating(tokens: list[int], size: int) -> list[int]:
     """The tokens that would complete a run of this size which is there already."""
     starts = range(len(tokens) - size + 1 if size else 0)

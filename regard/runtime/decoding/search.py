@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from numpy.typing import NDArray
 
@@ -16,6 +16,13 @@ CANDIDATES = 2 * MAX_BEAM_SIZE
 
 Entry = TypeVar("Entry")
 ByRow = Sequence[list[Entry]] | Mapping[int, list[Entry]]
+
+
+class Hypothesis(NamedTuple):
+    tokens: list[int]
+    """Without the start token."""
+    confidence: float
+    """The mean log-probability of its tokens."""
 
 
 @dataclass(slots=True, eq=False)
@@ -45,19 +52,19 @@ class Search:
 
     def restart(self) -> None:
         self.beams = [Beam(self, [self._generation.start_token])]
-        self._finished: list[tuple[float, list[int]]] = []
+        self._finished: list[tuple[float, Hypothesis]] = []
 
     @property
-    def results(self) -> list[list[int]]:
-        """The translations' tokens, best first, once no beam is left."""
-        return [tokens for _, tokens in self._finished]
+    def results(self) -> list[Hypothesis]:
+        """The translations, best first, once no beam is left."""
+        return [hypothesis for _, hypothesis in self._finished]
 
     @property
     def forced(self) -> int | None:
         """The token that must come next, such as the target language's."""
         return self._generation.first_token if len(self.beams[0].tokens) == 1 else None
 
-    def choose(self, logits: NDArray[Any]) -> None:
+    def choose(self, logits: Mapping[int, NDArray[Any]]) -> None:
         """A step from each cache row's logits, under rules that depend on the tokens so far."""
         tokens, scores = {}, {}
         for beam in self.beams:
@@ -66,16 +73,19 @@ class Search:
                 logits[beam.row], beam.tokens, self._generation, self.width
             )
         if self.width == 1:
-            self.extend(tokens.popitem()[1][0])
+            [(row, [token, *_])] = tokens.items()
+            self.extend(token, rules.log_probability(logits[row], token))
         else:
             self.branch(tokens, scores)
 
-    def extend(self, token: int) -> None:
-        """A greedy or a forced step, which needs no scores."""
-        tokens = self.beams[0].tokens
-        tokens.append(token)
-        if token == self._generation.end_token or len(tokens) > self._limit:
-            self._finished, self.beams = [(0.0, tokens[1:])], []
+    def extend(self, token: int, log_probability: float = 0.0) -> None:
+        """A greedy or a forced step."""
+        beam = self.beams[0]
+        beam.tokens.append(token)
+        beam.score += log_probability
+        if token == self._generation.end_token or len(beam.tokens) > self._limit:
+            found = Hypothesis(beam.tokens[1:], beam.score / (len(beam.tokens) - 1))
+            self._finished, self.beams = [(0.0, found)], []
 
     def branch(self, tokens: ByRow[int], scores: ByRow[float]) -> None:
         """A beam step, given each cache row's likeliest tokens and their log-probabilities."""
@@ -91,9 +101,8 @@ class Search:
         for rank, (score, beam, token) in enumerate(best):
             if token == self._generation.end_token or length == self._limit:
                 if rank < self.width:
-                    self._finished.append(
-                        (self._per_token(score, length), [*beam.tokens[1:], token])
-                    )
+                    found = Hypothesis([*beam.tokens[1:], token], score / length)
+                    self._finished.append((self._per_token(score, length), found))
             elif len(self.beams) < self.width:
                 self.beams.append(Beam(self, [*beam.tokens, token], score, beam.row))
         self._finished = _best(self._finished, self.width)
@@ -111,6 +120,22 @@ class Search:
 
     def _per_token(self, score: float, length: int) -> float:
         return float(score / length**self._generation.length_penalty)
+
+
+class Scoring(Search):
+    """Follows given tokens, to find how likely the model holds them for another source."""
+
+    def __init__(self, source: list[int], target: list[int], generation: Generation) -> None:
+        super().__init__(source, 1, len(target), generation)
+        self._target, self.needs = target, "logits"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Scoring, (self.source, self._target, self._generation)
+
+    def choose(self, logits: Mapping[int, NDArray[Any]]) -> None:
+        [row] = logits.values()
+        token = self._target[len(self.beams[0].tokens) - 1]
+        self.extend(token, rules.log_probability(row, token))
 
 
 def _best(scored: list[Any], count: int) -> list[Any]:

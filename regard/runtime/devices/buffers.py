@@ -54,8 +54,8 @@ class Buffer:
         if self._value.device_name() != "cpu":
             self._value.update_inplace(array)
 
-    def read(self, shape: tuple[int, ...]) -> NDArray[Any]:
-        """A copy of the buffer's start, on the host."""
+    def read(self, shape: tuple[int, ...], offset: int = 0) -> NDArray[Any]:
+        """A copy of a part of the buffer, on the host."""
         array = np.empty(shape, self._dtype)
-        self._copy_to_host(array.ctypes.data, self.view(shape).address, array.nbytes)
+        self._copy_to_host(array.ctypes.data, self.view(shape, offset).address, array.nbytes)
         return array

@@ -93,3 +93,13 @@ def _guess(sample: str, **options: object) -> list[_Guess]:
         for name, code, percent, _ in found
         if code != _UNKNOWN and (reliable or options.get("bestEffort"))
     ]
+
+
+def is_clearly_in(text: str, language: str, rather_than: str) -> bool:
+    """Whether the detector is sure of this language, even when it is told to expect the other."""
+    sample = _sample(text)
+    guesses = _guess(sample)
+    if not guesses or guesses[0].percent < 90 or not closest(guesses[0].code, (language,)):
+        return False
+    leaning = _guess(sample, hintLanguageHTTPHeaders=rather_than)
+    return bool(leaning) and leaning[0].code == guesses[0].code

@@ -1,47 +1,38 @@
-"""What the model wrote for a prompt, read back and judged."""
+"""What the model wrote for a prompt, read back."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from enum import Enum
+from dataclasses import dataclass, field, replace
 
 import regex
 
-from regard.runtime.text.detection import is_clearly_english
+from regard.runtime.facts.comparison import Comparison, compare
+from regard.runtime.facts.conventions import conventions_of
 from regard.runtime.text.holds import GAP, IN_VIEW, UNKNOWN, Hold
 from regard.runtime.text.spelling import Speller
 from regard.runtime.text.traced import Edit, Traced
-from regard.runtime.translation.prompt import Prompt, StandIn
-
-# From this many tokens on, T5 may stop in mid-sentence.
-LONG_TOKENS = 48
-# The detector alone takes one translation in 500 for English.
-_ENGLISH = {"the", "and", "were", "very", "with", "this", "that"}
+from regard.runtime.translation.prompt import AMOUNT, Prompt, StandIn
 
 # Over tokens written as characters: a phrase four times in a row.
 _LOOP = regex.compile(r"(?s)(.{1,12}?)\1{3,}")
 _LOOP_AT_END = regex.compile(r"(?s)(.{1,64}?)\1+(?=.{0,64}\Z)")
-_FINISHED = regex.compile(r"""[\p{STerm}\p{Pf}\p{Pi}\p{Pe}"':;]\s*\Z""")
 _WORD = regex.compile(r"\p{L}++")
-_CONTENT = regex.compile(rf"[\p{{L}}\p{{N}}{GAP}]")
-
-
-class Fault(Enum):
-    LOOP = "made the model loop, and its translation was cut there"
-    EMPTY = "got no translation, and comes back as it was"
-    LOST = "lost a protected span, which was put back at its likeliest place"
-    SHORT = "may be translated only in part"
-    UNSPELLED = "has a character in its translation that the model cannot write"
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Draft:
     prompt: Prompt
     output: list[int]
+    confidence: float
+    """The mean log-probability of its tokens."""
     view: Traced
     """From the decoded output, with a gap for each of `holds`."""
-    holds: list[Hold]
-    lost: list[StandIn]
-    faults: list[Fault]
+    looped: bool
+    holds: list[Hold] = field(default_factory=list)
+    lost: list[StandIn] = field(default_factory=list)
+    unspelled: bool = False
+    facts: Comparison = field(default_factory=Comparison)
+    gain: float | None = None
+    """How much lower its confidence is with no source, where that has been measured."""
 
     @property
     def unplaced(self) -> list[Hold]:
@@ -51,30 +42,28 @@ class Draft:
 
     @property
     def needs_links(self) -> bool:
-        return Fault.EMPTY not in self.faults and bool(
-            self.prompt.capitals.stressed or self.unplaced
-        )
+        return bool(self.prompt.capitals.stressed or self.unplaced)
 
 
 def cut_loop(source: list[int], output: list[int], ended: bool) -> list[int] | None:
     """The output up to its first repetition if it loops, else None."""
-    if ended and len(output) <= len(source) + 4:
-        return None
     before, after = ("".join(map(chr, tokens)) for tokens in (source, output))
-    if ended and (_LOOP.search(before) or not _LOOP.search(after)):
-        return None
+    if ended:
+        allowed = _most_repeats(before)
+        if not allowed and len(output) <= len(source) + 4:
+            return None
+        if _most_repeats(after) <= allowed:
+            return None
     loop = max((_LOOP if ended else _LOOP_AT_END).finditer(after), key=_length, default=None)
     return output[: loop.end(1)] + (output[loop.end() :] if ended else []) if loop else output
 
 
-def read_back(
-    prompt: Prompt, output: list[int], decoded: str, speller: Speller, faults: list[Fault]
-) -> Draft:
-    """Find the stand-ins in the decoded output, and mend its spelling."""
-    view = Traced.of(decoded).edit(speller.restore(decoded))
-    if prompt.nudged and (dash := regex.match(r"\s*\p{Pd}", view.text)):
+def read_back(draft: Draft, speller: Speller) -> Draft:
+    """Find the stand-ins in a decoded output, and mend its spelling and its figures."""
+    prompt, view = draft.prompt, draft.view.edit(speller.restore(draft.view.text))
+    if prompt.as_item and (dash := regex.match(r"\s*\p{Pd}", view.text)):
         view = view.edit([Edit(*dash.span(), "")])
-    faults = faults + [Fault.UNSPELLED] * (UNKNOWN in view.text)
+    unspelled = UNKNOWN in view.text
     # A model's own line breaks or gaps would pass for the user's.
     strays = regex.finditer(rf"\A\s+|\s+\Z|[{GAP}{UNKNOWN}]|[\n\r\t]+", view.text)
     view = view.edit(Edit(*each.span(), " " * _is_inner_space(each)) for each in strays)
@@ -95,28 +84,15 @@ def read_back(
         elif found[2].upper() in names:  # written twice; a hold comes back once
             edits.append(Edit(found.start(), end, ""))
     view = view.edit(edits)
-    faults += [Fault.LOST] * bool(waiting) + [Fault.EMPTY] * _is_no_translation(prompt, view.text)
-    return Draft(prompt, output, view, holds, list(waiting.values()), faults)
 
-
-def stops_short(source_tokens: int, output_tokens: int, text: str) -> bool:
-    """Whether the model seems to have left out a part of the sentence."""
-    if source_tokens >= LONG_TOKENS and not _FINISHED.search(text):
-        return True
-    return source_tokens >= LONG_TOKENS // 3 and output_tokens < 0.4 * source_tokens
-
-
-def _is_no_translation(prompt: Prompt, text: str) -> bool:
-    """Nothing at all, or a sentence that the model made up in English."""
-    if not _CONTENT.search(text):
-        return True
-    if prompt.pair.source != "en" or prompt.pair.target == "en":
-        return False
-    written, read = (_WORD.findall(each.casefold()) for each in (text, prompt.reads.text))
-    if written == read:  # right for a name, but not for a sentence that went wrong before
-        return prompt.nudged
-    invented = 2 * len({*written} & {*read}) <= len({*written})
-    return invented and sum(word in _ENGLISH for word in written) >= 2 and is_clearly_english(text)
+    gaps = (index for index, character in enumerate(view.text) if character == GAP)
+    amounts = [index for hold, index in zip(holds, gaps, strict=False) if hold.name == AMOUNT]
+    languages = conventions_of(prompt.pair.source), conventions_of(prompt.pair.target)
+    facts = compare(prompt.sentence.view.text, view.text, *languages, amounts)
+    lost = list(waiting.values())
+    return replace(
+        draft, view=view.edit(facts.edits), holds=holds, lost=lost, unspelled=unspelled, facts=facts
+    )
 
 
 def _accents(text: str, accented: dict[str, str]) -> Iterator[Edit]:
@@ -129,6 +105,10 @@ def _accents(text: str, accented: dict[str, str]) -> Iterator[Edit]:
 
 def _is_inner_space(found: regex.Match[str]) -> bool:
     return found[0].isspace() and found.start() > 0 and found.end() < len(found.string)
+
+
+def _most_repeats(tokens: str) -> int:
+    return max((len(found[0]) // len(found[1]) for found in _LOOP.finditer(tokens)), default=0)
 
 
 def _length(found: regex.Match[str]) -> int:

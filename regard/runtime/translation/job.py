@@ -1,7 +1,7 @@
 """One request's texts on their way through a translator: prompts out, sentences back in."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import get_args
 
@@ -9,10 +9,10 @@ from regard.errors import InputError
 from regard.manifest import Translation
 from regard.runtime.decoding.search import MAX_BEAM_SIZE
 from regard.runtime.scheduling.cancellation import interruptible
-from regard.runtime.text.detection import choose_source
+from regard.runtime.text.detection import Detection, choose_source, detect
 from regard.runtime.text.document import Document, Format
 from regard.runtime.text.glossary import Glossary
-from regard.runtime.text.languages import AUTO, is_auto, require_pairs
+from regard.runtime.text.languages import AUTO, LanguagePair, closest, is_auto, require_pairs
 from regard.runtime.translation.alignment import Selection, count_words
 from regard.runtime.translation.assembly import Assembly, Finished, Translated
 from regard.runtime.translation.codec import Codec
@@ -35,13 +35,13 @@ class Options:
 
     def __post_init__(self) -> None:
         if self.format not in get_args(Format):
-            raise InputError("format must be text, html or raw.")
+            raise InputError(f"format must be one of {', '.join(get_args(Format))}.")
         if self.beam_size is not None and not 1 <= self.beam_size <= MAX_BEAM_SIZE:
             raise InputError(f"beam_size must be from 1 to {MAX_BEAM_SIZE}.")
         if not 0 <= self.alternatives < MAX_BEAM_SIZE:
             raise InputError(f"alternatives must be from 0 to {MAX_BEAM_SIZE - 1}.")
         if self.glossary and self.format == "raw":
-            raise InputError("A glossary needs format text or html, since raw changes nothing.")
+            raise InputError("A glossary needs another format than raw, which changes nothing.")
 
 
 class Job:
@@ -68,6 +68,7 @@ class Job:
             for pair in require_pairs(spec.directions, options.source, options.target)
         }
         self._assemblies: dict[Document, Assembly] = {}
+        self._warnings: dict[Document, list[str]] = {}
         self._prompts, self._next = self._read(texts), list[Prompt]()
 
     def take(self, count: int) -> list[Prompt]:
@@ -90,22 +91,19 @@ class Job:
         return parts
 
     def results(self) -> list[Translated]:
-        return [assembly.whole() for assembly in interruptible(self._assemblies.values())]
+        wholes = {x: assembly.whole() for x, assembly in interruptible(self._assemblies.items())}
+        return [
+            replace(whole, warnings=self._warnings[x]) if x in self._warnings else whole
+            for x, whole in wholes.items()
+        ]
 
     def _read(self, texts: Sequence[str]) -> Iterator[Prompt]:
-        """Every text is opened first, so that one in another language stops all work."""
-        glossary, sources = Glossary(self.options.glossary or {}), tuple(self._pairs)
-        target, pairs = self._pairs[sources[0]].target, {}
-        for text in interruptible(texts):
-            document, detected = Document(text, self.options.format, glossary, target), None
-            self._budget.expect(document.held_characters * (1 + self.options.alternatives))
-            if is_auto(self.options.source):
-                detected = choose_source(document.view.text, sources)
-            self._assemblies[document] = Assembly(document, detected)
-            pairs[document] = self._pairs[detected.language if detected else sources[0]]
+        """Every text is opened first, so that one that cannot be read stops all work."""
+        glossary = Glossary(self.options.glossary or {})
+        opened = [self._open(text, glossary, len(texts) == 1) for text in interruptible(texts)]
         prompts: Iterable[Prompt] = (
             prompt
-            for document, pair in interruptible(pairs.items())
+            for document, pair in interruptible(filter(None, opened))
             for prompt in self.codec.prompts(document, pair)
         )
         if self.selection:  # so that too large an answer is refused before the model runs
@@ -113,3 +111,37 @@ class Job:
             for prompt in prompts:
                 self._budget.attend(count_words(prompt.sentence.view.text))
         yield from prompts
+
+    def _open(
+        self, text: str, glossary: Glossary, alone: bool
+    ) -> tuple[Document, LanguagePair] | None:
+        """None for a text that comes back as it is."""
+        sources = tuple(self._pairs)
+        pair, detected = self._pairs[sources[0]], None
+        document = Document(text, self.options.format, glossary, pair.target)
+        self._budget.expect(document.held_characters * (1 + self.options.alternatives))
+        if is_auto(self.options.source):
+            detected = detect(document.view.text, sources)
+            language = detected.language
+            # A model from English to English, say, is there to rewrite such a text.
+            if closest(language, (pair.target,)) and sources != (language,):
+                if language not in sources or detected.confidence:
+                    self._pass_through(text, detected, None)
+                    return None
+            elif language not in sources:
+                if alone:
+                    choose_source(document.view.text, sources)  # raises, and names the language
+                warning = (
+                    f"The text is in {language}, which is not served; it comes back as it was."
+                )
+                self._pass_through(text, detected, warning)
+                return None
+            pair = self._pairs[language]
+        self._assemblies[document] = Assembly(document, detected)
+        return document, pair
+
+    def _pass_through(self, text: str, detected: Detection, warning: str | None) -> None:
+        untouched = Document(text, "raw")
+        self._assemblies[untouched] = Assembly(untouched, detected)
+        if warning:
+            self._warnings[untouched] = [warning]

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import regex
 
@@ -16,8 +16,9 @@ from regard.runtime.translation.tokenizer import Tokenizer
 # T5 lost P1 in 1 of 276 trial sentences, the best of nine forms. A retry takes the next letter.
 LETTERS = "PXZQ"
 FIRST_NUMBER = 71
-# T5 answers some short sentences with a hotel review. As a list's item, most get translated.
-NUDGE = "- "
+LIST_MARK = "- "
+# The name of a hold that stands for a figure.
+AMOUNT = "amount"
 
 # Holds side by side share a stand-in: a full name, or words in another script.
 _GAPS = regex.compile(rf"{GAP}(?:(?: *+|[^\s\p{{L}}{GAP}]{{1,3}}){GAP})*+")
@@ -47,22 +48,41 @@ class Prompt:
     """Without the task's prefix."""
     tokens: list[int]
     """With the prefix and the markers."""
-    stand_ins: list[StandIn]
-    capitals: Calmed
-    accented: dict[str, str]
+    length: int
+    """Of the sentence alone, in tokens."""
+    original: Sentence
+    """The sentence before any of its figures were protected."""
+    stand_ins: list[StandIn] = field(default_factory=list)
+    capitals: Calmed = field(default_factory=Calmed)
+    accented: dict[str, str] = field(default_factory=dict)
     """The words that lost their accents, in lower case, with their spelling in the source."""
+    attempt: int = 0
+    as_item: bool = False
+    """Whether it is put to the model as an item of a list."""
 
     @property
-    def nudged(self) -> bool:
-        return self.pair.prefix.endswith(NUDGE)
+    def prefix(self) -> str:
+        return self.pair.prefix + (LIST_MARK if self.as_item else "")
+
+
+def framing(tokenizer: Tokenizer, pair: LanguagePair) -> list[int]:
+    """The tokens of a prompt with no sentence."""
+    return tokenizer.encode(pair.prefix, pair.source)
+
+
+def bare_prompt(sentence: Sentence, pair: LanguagePair, tokenizer: Tokenizer) -> Prompt:
+    tokens = tokenizer.encode(pair.prefix + sentence.view.text, pair.source)
+    return Prompt(sentence, pair, sentence.view, tokens, len(tokens), sentence)
 
 
 def write_prompt(
-    sentence: Sentence, pair: LanguagePair, tokenizer: Tokenizer, attempt: int = 0
+    sentence: Sentence,
+    pair: LanguagePair,
+    tokenizer: Tokenizer,
+    attempt: int = 0,
+    as_item: bool = False,
 ) -> Prompt:
     view = sentence.view
-    if sentence.document.format == "raw":
-        return Prompt(sentence, pair, view, _encode(view, pair, tokenizer), [], Calmed(), {})
     capitals = calm(view.text, tokenizer.count)
     reads = view.edit(capitals.edits)
     simpler = list(tokenizer.simplify(reads.text))
@@ -83,12 +103,22 @@ def write_prompt(
         written = " " * left + name + " " * right if tokenizer.spells(name) else " "
         edits.append(Edit(start, end, written))
     reads = reads.edit(edits)
-    tokens = _encode(reads, pair, tokenizer)
-    return Prompt(sentence, pair, reads, tokens, stand_ins, capitals, accented)
-
-
-def _encode(reads: Traced, pair: LanguagePair, tokenizer: Tokenizer) -> list[int]:
-    return tokenizer.encode(pair.prefix + reads.text, pair.source)
+    prefix = pair.prefix + (LIST_MARK if as_item else "")
+    tokens = tokenizer.encode(prefix + reads.text, pair.source)
+    length = len(tokens) - len(framing(tokenizer, pair))
+    return Prompt(
+        sentence,
+        pair,
+        reads,
+        tokens,
+        length,
+        sentence,
+        stand_ins,
+        capitals,
+        accented,
+        attempt,
+        as_item,
+    )
 
 
 def _names(letters: str, text: str) -> Iterator[str]:

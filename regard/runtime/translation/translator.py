@@ -14,10 +14,11 @@ from regard.manifest import Translation
 from regard.runtime.backend import Backend
 from regard.runtime.model import Model, wait_for
 from regard.runtime.text.languages import AUTO
+from regard.runtime.translation import pipeline
 from regard.runtime.translation.alignment import Kind, Selection
 from regard.runtime.translation.assembly import Finished, Translated
-from regard.runtime.translation.chunk import ChunkTranslator
-from regard.runtime.translation.codec import Codec
+from regard.runtime.translation.codec import Codec, SentenceCodec, Vocabulary
+from regard.runtime.translation.decoder import Decoder
 from regard.runtime.translation.job import Job, Options
 from regard.settings import ModelSettings
 
@@ -37,7 +38,8 @@ class Translator(Model):
         self, name: str, bundle: Bundle, settings: ModelSettings, backend: Backend
     ) -> None:
         super().__init__(name, bundle, settings, backend)
-        self._codec: Codec | None = Codec(bundle, self.spec)
+        vocabulary = Vocabulary.of(bundle, self.spec)
+        self._codecs = [kind(vocabulary, self.spec) for kind in (Codec, SentenceCodec)]
         self._under_way: set[Job] = set()
 
     @property
@@ -113,15 +115,16 @@ class Translator(Model):
         return 2 * self.backend.facts.capacity
 
     def _forget(self) -> None:
-        self._codec = None
+        self._codecs.clear()
         gc.collect()  # a tokenizer's caches point back at it
 
     def _job(self, texts: Sequence[str], options: Options, selection: Selection | None) -> Job:
         self._require_usable()
-        assert self._codec
         if isinstance(texts, str):  # each of its characters would pass for a text
             raise InputError("This call takes a list of texts; `translate` takes one.")
-        return Job(texts, options, selection, self._codec, self.spec)
+        bare, by_sentence = self._codecs
+        codec = bare if options.format == "raw" else by_sentence
+        return Job(texts, options, selection, codec, self.spec)
 
     async def _translate(
         self, texts: Sequence[str], options: Options, selection: Selection | None
@@ -138,14 +141,15 @@ class Translator(Model):
         """
         calm = len(self._under_way) < MOST_JOBS_ON_LOOP
         compute = self._on_loop if job.brief and calm else self._off_loop
-        chunks = ChunkTranslator(job, self._run, compute)
+        decoder, fallback = Decoder(job.codec, self._run, compute), self._settings.fallback
         running: deque[asyncio.Task[list[Finished]]] = deque()
         self._under_way.add(job)
         try:
             while running or not job.exhausted:
                 while len(running) < 2 and not job.exhausted:
                     prompts = await compute(job.take, size)
-                    running.append(asyncio.create_task(chunks.translate(prompts)))
+                    work = pipeline.translate(decoder, job, prompts, fallback)
+                    running.append(asyncio.create_task(work))
                     size = min(2 * size, self._chunk_size)
                 finished = await running.popleft()
                 await compute(job.accept, finished, job.exhausted and not running)

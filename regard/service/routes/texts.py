@@ -8,7 +8,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from regard.runtime.scheduling.cancellation import in_thread
-from regard.runtime.text.detection import Detection, choose_source, detect
+from regard.runtime.text.detection import Detection, detect
 from regard.runtime.text.document import Document, Format
 from regard.runtime.text.languages import is_auto
 from regard.runtime.translation.alignment import Selection
@@ -119,8 +119,8 @@ async def _understand(request: Request, given: dict[str, object]) -> tuple[TextF
     able = registry.able_translators(fields.model, fields.source, fields.target)
     if is_auto(fields.source) and len(able) > 1:  # the text's language then picks the model
         served = tuple(code for sources in able.values() for code in sources)
-        found = choose_source(await _wording("\n".join(fields.texts), fields.format), served)
-        able = {each: sources for each, sources in able.items() if found.language in sources}
+        found = detect(await _wording("\n".join(fields.texts), fields.format), served)
+        able = {each: own for each, own in able.items() if found.language in own} or able
     return fields, admitted(request, registry.first(list(able)), fields.texts)
 
 

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+import torch
 
 from regard.bundle import Bundle
 from regard.runtime.decoding.engine import SentenceEngine
-from regard.runtime.decoding.search import Search
+from regard.runtime.decoding.search import Scoring, Search
 from regard.runtime.devices.device import Device
 from regard.runtime.devices.graph_files import GraphFiles
 from regard.runtime.devices.runner import Runner
@@ -25,7 +26,7 @@ def decode(engine, searches, one_at_a_time):
         joins = waiting and waiting[0].width <= engine.room and (idle or not one_at_a_time)
         finished.update(engine.advance([waiting.pop(0)] if joins else [], alone=step % 3 == 0))
         step += 1
-    return [finished[search][0] for search in searches]
+    return [finished[search][0].tokens for search in searches]
 
 
 @pytest.mark.parametrize(
@@ -70,7 +71,8 @@ def test_dropping_a_search_frees_its_rows_and_changes_no_other(bundles, monkeypa
     assert engine.room == 7
     while not (finished := engine.advance([], alone=True)):
         pass
-    assert finished == [(kept, [expected])]
+    [(search, [found])] = finished
+    assert (search, found.tokens) == (kept, expected)
 
 
 def test_a_cpu_fills_its_rows_a_few_at_a_time(bundles):
@@ -80,3 +82,24 @@ def test_a_cpu_fills_its_rows_a_few_at_a_time(bundles):
         joined.append(engine.room)
         engine.advance([Search([5], 1, 100, endless) for _ in range(engine.room)], alone=False)
     assert joined == [8] * 8
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_a_confidence_is_the_mean_log_probability_of_its_tokens(bundles, width):
+    engine, generation = make_engine(bundles, "fp32")
+
+    def run(search):
+        finished = engine.advance([search], alone=True)
+        while not finished:
+            finished = engine.advance([], alone=True)
+        return search.results[0]
+
+    source = [5, 6, 7]
+    found = run(Search(source, width, 9, generation))
+    inputs = {"sources": [source], "source_lengths": [3], "targets": [[0, *found.tokens[:-1]]]}
+    [logits] = engine.score({name: np.array(each) for name, each in inputs.items()})
+    steps = range(len(found.tokens))
+    expected = torch.from_numpy(logits).log_softmax(1)[steps, found.tokens].mean().item()
+    assert found.confidence == pytest.approx(expected, abs=1e-4)
+    followed = run(Scoring(source, found.tokens, generation))
+    assert followed.confidence == pytest.approx(expected, abs=1e-4)

@@ -1,0 +1,112 @@
+"""What can be wrong with a draft. Each check holds for any model and any pair of languages."""
+
+from collections.abc import Callable
+from enum import Enum
+
+import regex
+
+from regard.runtime.text.detection import is_clearly_in
+from regard.runtime.text.holds import GAP
+from regard.runtime.translation.draft import Draft
+
+# Mean log-probabilities of a draft's tokens. Below the first, it is tested for being invented.
+DOUBTFUL = -0.55
+UNSURE = -0.8
+# How much likelier a translation's tokens are with its source than with none, in nats a token.
+# Sound ones lie above 1.6, and invented ones below 1.2.
+LEAST_GAIN = 1.4
+# From this many tokens on, a model may stop in mid-sentence.
+LONG_TOKENS = 48
+SHORTEST_SHARE = 0.4
+# Of a source's common words. Related languages share many.
+COPIED_SHARE = 0.8
+LONGEST_ABBREVIATION = 3
+
+_FINISHED = regex.compile(r"""[\p{STerm}\p{Pf}\p{Pi}\p{Pe}"':;]\s*\Z""")
+_WORD = regex.compile(r"\p{L}{2,}")
+_CONTENT = regex.compile(rf"[\p{{L}}\p{{N}}{GAP}]")
+
+
+class Fault(Enum):
+    """Each has a weight, by which drafts are compared, and says what became of the sentence."""
+
+    EMPTY = 16, "got no translation"
+    INVENTED = 16, "got a translation that the model made up"
+    LOOP = 12, "made the model loop"
+    FIGURES = 8, "lost or changed a number in its translation"
+    ADDED = 8, "gained a number in its translation"
+    UNCHANGED = 3, "may not have been translated"
+    SHORT = 4, "may be translated only in part"
+    LOST = 2, "lost a protected span, which was put back at its likeliest place"
+    UNSURE = 3, "has a translation that the model is unsure of"
+    UNSPELLED = 1, "has a character in its translation that the model cannot write"
+
+    def __init__(self, weight: int, description: str) -> None:
+        self.weight, self.description = weight, description
+
+    @property
+    def misleads(self) -> bool:
+        """Whether such a draft is worse than no translation."""
+        return self.weight >= Fault.FIGURES.weight
+
+
+def _is_empty(draft: Draft) -> bool:
+    return not _CONTENT.search(draft.view.text)
+
+
+def _is_invented(draft: Draft) -> bool:
+    """An invented sentence is about as likely with no source at all (Sennrich et al., 2024)."""
+    if draft.gain is not None and draft.gain < LEAST_GAIN:
+        return True
+    return _is_in_source_language(draft) and not _is_copy(draft)
+
+
+def _is_unchanged(draft: Draft) -> bool:
+    """A name or an abbreviation is its own translation."""
+    words = _WORD.findall(draft.prompt.reads.text)
+    if all(map(str.isupper, words)):
+        is_name = sum(len(word) > LONGEST_ABBREVIATION for word in words) < 2
+    else:
+        is_name = len(words) > 1 and all(word[0].isupper() for word in words)
+    return not is_name and draft.prompt.pair.source != draft.prompt.pair.target and _is_copy(draft)
+
+
+def _is_short(draft: Draft) -> bool:
+    source, length = draft.prompt.sentence.view.text, draft.prompt.length
+    if length >= LONG_TOKENS and _FINISHED.search(source) and not _FINISHED.search(draft.view.text):
+        return True
+    return length >= LONG_TOKENS // 3 and len(draft.output) < SHORTEST_SHARE * length
+
+
+CHECKS: dict[Fault, Callable[[Draft], bool]] = {
+    Fault.EMPTY: _is_empty,
+    Fault.INVENTED: _is_invented,
+    Fault.LOOP: lambda draft: draft.looped,
+    Fault.FIGURES: lambda draft: bool(draft.facts.missing),
+    Fault.ADDED: lambda draft: draft.facts.adds,
+    Fault.UNCHANGED: _is_unchanged,
+    Fault.SHORT: _is_short,
+    Fault.LOST: lambda draft: bool(draft.lost),
+    Fault.UNSURE: lambda draft: draft.confidence < UNSURE,
+    Fault.UNSPELLED: lambda draft: draft.unspelled,
+}
+
+
+def find_faults(draft: Draft) -> list[Fault]:
+    return [fault for fault, check in CHECKS.items() if check(draft)]
+
+
+def _is_copy(draft: Draft) -> bool:
+    read = _WORD.findall(draft.prompt.reads.text)
+    written = _WORD.findall(draft.view.text.casefold())
+    common = [word for word in read if word.islower()]
+    if len(common) < 3:
+        return written == [word.casefold() for word in read]
+    return sum(word.casefold() in written for word in common) >= COPIED_SHARE * len(common)
+
+
+def _is_in_source_language(draft: Draft) -> bool:
+    """By its words in lower case, since names look foreign in any language."""
+    pair = draft.prompt.pair
+    words = " ".join(word for word in _WORD.findall(draft.view.text) if not word[0].isupper())
+    return pair.source != pair.target and is_clearly_in(words, pair.source, pair.target)

@@ -1,0 +1,73 @@
+"""One request's way to the model: decoding, scoring and attention, each on a list of inputs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from numpy.typing import NDArray
+
+from regard.runtime.decoding.engine import SentenceEngine
+from regard.runtime.decoding.search import MAX_BEAM_SIZE, Hypothesis
+from regard.runtime.scheduling.cancellation import interruptible
+from regard.runtime.scheduling.lane import Errand
+from regard.runtime.translation.alignment import Selection, aligning_attention
+from regard.runtime.translation.codec import Codec
+from regard.runtime.translation.draft import Draft
+from regard.runtime.translation.prompt import Prompt
+
+Result = TypeVar("Result")
+
+
+class Run(Protocol):
+    async def __call__(self, items: Sequence[Any], rows_each: int) -> list[Any]:
+        """Queue these for the model, and give their results in order."""
+
+
+class Compute(Protocol):
+    async def __call__(self, function: Callable[[], Result], /) -> Result:
+        """Call a function, on a helper thread unless the request is brief."""
+
+
+class Attention(NamedTuple):
+    selected: NDArray[Any]
+    aligning: NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Decoder:
+    codec: Codec
+    run: Run
+    compute: Compute
+
+    async def decode(self, prompts: Sequence[Prompt], width: int, keep: int) -> list[list[Draft]]:
+        """Each prompt's `keep` best drafts, best first."""
+        found: list[list[Hypothesis]] = await self.run(
+            [self.codec.search(each, width) for each in prompts], width
+        )
+        return await self.compute(
+            lambda: [
+                [self.codec.read(prompt, each) for each in hypotheses[:keep]]
+                for prompt, hypotheses in interruptible(zip(prompts, found, strict=True))
+            ]
+        )
+
+    async def with_gain(self, drafts: Sequence[Draft]) -> list[Draft]:
+        """The drafts, with how much less likely their tokens are when the source is left out."""
+        scored: list[list[Hypothesis]] = await self.run(list(map(self.codec.scoring, drafts)), 1)
+        return [
+            replace(draft, gain=draft.confidence - unprompted.confidence)
+            for draft, [unprompted] in zip(drafts, scored, strict=True)
+        ]
+
+    async def explain(self, drafts: Sequence[Draft], selection: Selection) -> list[Attention]:
+        errands = [Errand(partial(_explain, x.prompt.tokens, x.output, selection)) for x in drafts]
+        # Errands run one after another, so each asks for many rows to let steps in between.
+        return await self.run(errands, MAX_BEAM_SIZE) if errands else []
+
+
+def _explain(
+    source: list[int], target: list[int], selection: Selection, engine: SentenceEngine
+) -> Attention:
+    outputs = engine.explain(source, target)
+    return Attention(selection.pick(outputs), aligning_attention(outputs))

@@ -1,0 +1,94 @@
+"""Verifies drafts, and tries a faulty one again in several ways until one is sound."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from regard.runtime.translation.checks import DOUBTFUL, Fault, find_faults
+from regard.runtime.translation.decoder import Decoder
+from regard.runtime.translation.draft import Draft
+from regard.runtime.translation.remedies import REMEDIES
+
+# Drafts with equal faults are ranked by their likelihood, less this much of that with no source.
+UNPROMPTED_WEIGHT = 0.5
+TESTED_CANDIDATES = 2
+
+
+@dataclass(frozen=True)
+class Verified:
+    draft: Draft
+    faults: list[Fault]
+
+    @property
+    def merit(self) -> float:
+        """For a draft that has been tested for invention."""
+        unprompted = self.draft.confidence - (self.draft.gain or 0)
+        return self.draft.confidence - UNPROMPTED_WEIGHT * unprompted
+
+
+def penalty(parts: Sequence[Verified]) -> int:
+    return sum(fault.weight for fault in {fault for part in parts for fault in part.faults})
+
+
+def unverified(draft: Draft) -> Verified:
+    """The bare model's draft, of which it is known only whether it ran to the limit."""
+    return Verified(draft, [Fault.LOOP] if draft.looped else [])
+
+
+async def verify(decoder: Decoder, drafts: Sequence[Draft], all_doubtful: bool) -> list[Verified]:
+    """The test for invention runs the model again, so only doubtful drafts get it."""
+    doubtful = [x for x in drafts if not x.looped and (all_doubtful or x.confidence < DOUBTFUL)]
+    scored = dict(zip(doubtful, await decoder.with_gain(doubtful), strict=True)) if doubtful else {}
+    tested = [scored.get(each, each) for each in drafts]
+    return await decoder.compute(lambda: [Verified(each, find_faults(each)) for each in tested])
+
+
+async def repair_all(
+    decoder: Decoder, verified: Sequence[Verified], width: int, may_divide: bool = True
+) -> list[Verified]:
+    """In order. A sentence that was repaired in parts gives one for each."""
+    faulty = [each for each in verified if each.faults]
+    repairs = [asyncio.create_task(_repair(decoder, x, width, may_divide)) for x in faulty]
+    try:
+        repaired = iter(await asyncio.gather(*repairs))
+    finally:
+        for task in repairs:
+            task.cancel()
+    return [part for each in verified for part in (next(repaired) if each.faults else [each])]
+
+
+async def _repair(decoder: Decoder, best: Verified, width: int, may_divide: bool) -> list[Verified]:
+    """Each remedy starts from the best so far, so what one has protected stays protected."""
+    first = best
+    for remedy in REMEDIES:
+        if not remedy.treats.intersection(best.faults) or (remedy.divides and not may_divide):
+            continue
+        prompts = await decoder.compute(partial(remedy.prompts, decoder.codec, best.draft))
+        if not prompts:
+            continue
+        beams = max(width, remedy.beams)
+        drafts = await decoder.decode(prompts, beams, keep=remedy.beams)
+        if len(prompts) == 1:
+            best = await _better(decoder, best, drafts[0], suspect=first.draft.gain is not None)
+            continue
+        parts = await verify(decoder, [own for own, *_ in drafts], all_doubtful=False)
+        parts = await repair_all(decoder, parts, width, may_divide=False)
+        if penalty(parts) < penalty([best]):
+            return parts
+    return [best]
+
+
+async def _better(decoder: Decoder, best: Verified, drafts: list[Draft], suspect: bool) -> Verified:
+    """Beams find likely sentences, and an invention is one; so after a doubt, all are tested."""
+    new = [each for each in drafts if each.output != best.draft.output]
+    weights = await decoder.compute(lambda: [penalty([Verified(x, find_faults(x))]) for x in new])
+    fewest = min([*weights, penalty([best])])
+    hopeful = [each for each, weight in zip(new, weights, strict=True) if weight <= fewest]
+    candidates = await verify(decoder, hopeful[: TESTED_CANDIDATES if suspect else 1], suspect)
+    for each in candidates:
+        comparable = each.draft.gain is not None and best.draft.gain is not None
+        likelier = comparable and each.merit > best.merit and each.faults == best.faults
+        if penalty([each]) < penalty([best]) or likelier:
+            best = each
+    return best

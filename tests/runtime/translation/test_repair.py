@@ -1,0 +1,32 @@
+"""A random model's drafts are all unsound, which shows what happens when no remedy helps."""
+
+import pytest
+
+from regard import InputError, load_translator
+
+GERMAN = "Das ist ein sehr kleines Haus, und wir wohnen gern darin."
+SPANISH = "La casa es muy pequeña y vivimos en ella desde hace años."
+
+
+def test_by_default_an_unsound_sentence_comes_back_as_it_was(bundles, monkeypatch):
+    monkeypatch.delenv("REGARD_FALLBACK")
+    text = "Good morning. The train costs $5."
+    with load_translator(bundles / "t5") as translator:
+        [found] = translator.translate_in_detail([text], "de", alternatives=2)
+        [bare] = translator.translate_in_detail([text], "de", format="raw")
+    assert (found.text, found.alternatives) == (text, [])
+    assert ["comes back as it was" in each for each in found.warnings] == [True, True]
+    assert bare.text != text
+
+
+def test_a_text_in_the_target_language_comes_back_unchanged(translator):
+    [found] = translator.translate_in_detail([GERMAN], "de", glossary={"Haus": "x"})
+    assert (found.text, found.warnings, found.detected.language) == (GERMAN, [], "de")
+
+
+def test_a_foreign_item_gets_a_warning_and_a_lone_one_is_refused(translator):
+    foreign, english = translator.translate_in_detail([SPANISH, "Good morning."], "de")
+    assert (foreign.text, "not served" in foreign.warnings[0]) == (SPANISH, True)
+    assert english.text == translator.translate("Good morning.", "de")
+    with pytest.raises(InputError, match="Spanish"):
+        translator.translate(SPANISH, "de")
