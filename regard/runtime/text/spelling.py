@@ -8,26 +8,52 @@ import regex
 
 from regard.runtime.text.holds import UNKNOWN
 from regard.runtime.text.traced import Edit
+from regard.runtime.text.writing_systems import UNSPACED
 
-_DAMAGED = regex.compile(rf"(?<![\p{{L}}{UNKNOWN}])\p{{L}}*+{UNKNOWN}[\p{{L}}{UNKNOWN}]*+")
+_IN_WORD = rf"\p{{L}}\p{{M}}{UNKNOWN}"
+_DAMAGED = regex.compile(rf"(?<![{_IN_WORD}])[\p{{L}}\p{{M}}]*+{UNKNOWN}[{_IN_WORD}]*+")
+# Here a word has no visible ends, or a character is one of thousands, so any guess is invented.
+_UNGUESSABLE = regex.compile(rf"[{UNSPACED}\p{{Hangul}}\u3001-\u303f]", regex.V1)
+# In Arabic, Hebrew and the like, most words start with a particle, so a shared start says nothing.
+_CASELESS = regex.compile(r"[\p{Lo}--\p{Latin}]", regex.V1)
+# Only a whole word counts there, and only with this many letters to go by.
+MIN_CASELESS_LETTERS = 3
+# Tokenizers write the Thai and Lao vowel AM as two characters that only look like it.
+_SPLIT_VOWELS = {"\u0e4d\u0e32": "\u0e33", "\u0ecd\u0eb2": "\u0eb3"}
+_SPLIT_VOWEL = regex.compile("|".join(_SPLIT_VOWELS))
 
 
 class Speller:
     def __init__(self, words: Sequence[str]) -> None:
         """`words` are commonest first, with each letter that the model lacks in brackets."""
+        self._caseless = _is_written_in(_CASELESS, words)
         self._letters: dict[str, tuple[int, list[str]]] = {}
-        for rank, word in enumerate(words):
-            parts = regex.split(r"\[(.+?)\]", word)
-            self._letters.setdefault(UNKNOWN.join(parts[::2]).casefold(), (rank, parts[1::2]))
+        for rank, word in enumerate(() if _is_written_in(_UNGUESSABLE, words) else words):
+            if not _UNGUESSABLE.search(word):
+                parts = regex.split(r"\[(.+?)\]", word)
+                self._letters.setdefault(UNKNOWN.join(parts[::2]).casefold(), (rank, parts[1::2]))
         self._patterns = sorted(self._letters)
 
     def restore(self, output: str) -> Iterator[Edit]:
-        """What no word explains stays marked as unknown."""
-        for word in _DAMAGED.finditer(output) if UNKNOWN in output else ():
-            pieces = word[0].split(UNKNOWN)
-            letters = self._find(word[0].casefold()) + [UNKNOWN] * len(pieces)
-            spelled = "".join(a + b for a, b in zip(pieces[:-1], letters, strict=False))
-            yield Edit(*word.span(), spelled + pieces[-1])
+        """Edits that mend the output's spelling. What no word explains stays marked as unknown."""
+        if _UNGUESSABLE.search(output):
+            for vowel in _SPLIT_VOWEL.finditer(output):
+                yield Edit(*vowel.span(), _SPLIT_VOWELS[vowel[0]])
+        elif UNKNOWN in output:
+            caseless = self._caseless or _CASELESS.search(output)
+            find = self._find_whole if caseless else self._find
+            for word in _DAMAGED.finditer(output):
+                pieces = word[0].split(UNKNOWN)
+                letters = find(word[0].casefold()) + [UNKNOWN] * len(pieces)
+                spelled = "".join(a + b for a, b in zip(pieces[:-1], letters, strict=False))
+                yield Edit(*word.span(), spelled + pieces[-1])
+
+    def _find_whole(self, pattern: str) -> list[str]:
+        """The letters of the commonest word that is exactly like this one."""
+        known = len(pattern) - pattern.count(UNKNOWN)
+        if known < MIN_CASELESS_LETTERS or pattern not in self._letters:
+            return []
+        return self._letters[pattern][1]
 
     def _find(self, pattern: str) -> list[str]:
         """The letters of the commonest word among those that start most like this one."""
@@ -41,6 +67,11 @@ class Speller:
         first, last = (bisect_left(self._patterns, stem + end) for end in ("", "\U0010ffff"))
         letters = min(self._letters[each] for each in self._patterns[first:last])[1]
         return letters[: stem.count(UNKNOWN)]
+
+
+def _is_written_in(script: regex.Pattern[str], words: Sequence[str]) -> bool:
+    """Whether a fair part of a list is in this script. Any list has a few foreign words."""
+    return 5 * sum(bool(script.search(word)) for word in words) > len(words)
 
 
 def _shared_start(first: str, second: str) -> str:
