@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import langcodes
 import regex
+from langcodes.data_dicts import MACROLANGUAGES
 
 from regard.errors import InputError
 from regard.manifest import Direction
@@ -14,6 +15,11 @@ AUTO = "auto"
 _MAX_CODE_LENGTH = 35
 # langcodes' distance from Norwegian to Bokmål, which are one language under two codes.
 _ALIAS_DISTANCE = 1
+# Codes that no standard has: LibreTranslate's two, and M2M100's for Northern Sotho.
+_NONSTANDARD = {"zt": "zh-Hant", "pb": "pt-BR", "ns": "nso"}
+# These have no one written standard, so a model's variety stands for the whole language.
+# Cantonese does not stand for Chinese, nor Egyptian for Arabic.
+_ANY_VARIETY = ("ff", "ps", "qu")
 _LANGUAGE = regex.compile(r"[a-zA-Z]{2,3}(?=[-_]|$)")
 _VARIANT = regex.compile(rf"{_LANGUAGE.pattern}(?:[-_](?:[a-zA-Z]{{4}}|[a-zA-Z]{{2}})(?=[-_]|$))?")
 _LATIN = regex.compile(r"\p{Latin}+")
@@ -33,7 +39,7 @@ def target_codes(directions: Sequence[Direction]) -> tuple[str, ...]:
 
 def find_pairs(directions: Sequence[Direction], source: str, target: str) -> list[LanguagePair]:
     """The served pairs that fit: one, or for `auto` one per source language."""
-    found = closest(target, target_codes(directions))
+    found = _find_target(directions, target)
     prefixes = {
         code: each.prefix for each in directions if found in each.targets for code in each.sources
     }
@@ -70,10 +76,20 @@ def _closest(code: str, served: tuple[str, ...]) -> str | None:
         for each in served
         if langcodes.tag_distance(language, _language(each)) <= _ALIAS_DISTANCE
     ]
+    if not related and (group := MACROLANGUAGES.get(language, language)) in _ANY_VARIETY:
+        related = [each for each in served if _is_variety(_language(each), language, group)]
     if len(related) < 2:
         return next(iter(related), None)
-    wanted = standard_code(found[0]) if (found := _VARIANT.match(code)) else language
-    return min(related, key=lambda each: (langcodes.tag_distance(wanted, each), each != wanted))
+    variant = _respelled(found[0] if (found := _VARIANT.match(code)) else first[0])
+    wanted, named = standard_code(variant), langcodes.get(variant).language
+
+    def distance(each: str) -> tuple[int, bool, bool]:
+        # Twi's standard code is Akan's, but a model may have both.
+        other_variety = langcodes.get(each).language != named
+        standard = standard_code(_respelled(each))
+        return langcodes.tag_distance(wanted, standard), other_variety, each != wanted
+
+    return min(related, key=distance)
 
 
 def standard_code(code: str) -> str:
@@ -89,5 +105,30 @@ def is_in_latin_script(text: str, language: str) -> bool:
     return 2 * latin > letters
 
 
+def _find_target(directions: Sequence[Direction], target: str) -> str | None:
+    """A Marian model's `>>cmn<<` marks text of no known script, so `zh` takes `>>cmn_Hans<<`.
+
+    A request that names such a token itself still gets it.
+    """
+    served = target_codes(directions)
+    if (found := closest(target, served)) is None or "-" in found:
+        return found
+    tokens = {each.prefix.strip(): each.targets for each in directions}
+    for token, targets in tokens.items():
+        if targets == [found] and token.endswith("<<") and token[2:-2] != target.strip().lower():
+            script = langcodes.get(found).maximize().script
+            return next(iter(tokens.get(f"{token[:-2]}_{script}<<", ())), found)
+    return found
+
+
+def _is_variety(served: str, wanted: str, group: str) -> bool:
+    """Whether one of two languages is the group, and the other belongs to it."""
+    return group in (served, wanted) and MACROLANGUAGES.get(served, served) == group
+
+
+def _respelled(code: str) -> str:
+    return _NONSTANDARD.get(code.lower(), code)
+
+
 def _language(code: str) -> str:
-    return standard_code(code).partition("-")[0]
+    return standard_code(_respelled(code)).partition("-")[0]
