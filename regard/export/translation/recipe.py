@@ -14,8 +14,10 @@ from regard.export import probes, rewrites
 from regard.export.graphs.lowering import Hints
 from regard.export.recipe import Recipe, in_batches
 from regard.export.translation.graphs import translation_traces
+from regard.export.translation.probing import Probe, built_in_probes, sample_probes
 from regard.export.translation.source import Example, TranslatorSource
 from regard.export.translation.spellings import find_spellings
+from regard.export.translation.vocabularies import embedded_vocabulary
 from regard.manifest import SPELLINGS_FILE, TARGET_TOKENIZER_FILE, TOKENIZER_FILE, Translation
 from regard.runtime.decoding import rules
 from regard.runtime.decoding.engine import SHORTEST_PADDED_SOURCE
@@ -44,8 +46,9 @@ def translation_recipe(source: TranslatorSource, samples: Path | None) -> Recipe
         files[SPELLINGS_FILE] = json.dumps(spellings, ensure_ascii=False)
 
     examples = partial(_examples, source, reader, writer)
-    built_in = examples(probes.SENTENCES)
-    checked = examples(probes.sample_sentences(samples)) if samples else built_in
+    checked = built_in = examples(built_in_probes(source, reader))
+    if samples:
+        checked = examples(sample_probes(languages.directions, probes.sample_sentences(samples)))
     golden = _case(built_in[:2], GOLDEN_STEPS)
     rewrites.prepare_translator(model, source.generation, [(x.source, x.target) for x in built_in])
     config = model.config
@@ -83,14 +86,14 @@ def _check_sizes(source: TranslatorSource) -> None:
         raise ExportError(f"The model must have at least {SHORTEST_PADDED_SOURCE} positions.")
     stacks = config.encoder, config.decoder
     for tokenizer, stack in zip((source.tokenizer, source.target_tokenizer), stacks, strict=True):
-        size = (tokenizer or source.tokenizer).get_vocab_size(with_added_tokens=False)
+        size = len(embedded_vocabulary(tokenizer or source.tokenizer, added=False))
         if size > stack.vocabulary_size + 1:
             raise ExportError(
                 f"The tokenizer has {size} tokens and the model {stack.vocabulary_size}; "
                 "give the one that it was trained with."
             )
     embeddings = config.encoder.vocabulary_size
-    numbers = source.tokenizer.get_vocab() | source.languages.tokens
+    numbers = embedded_vocabulary(source.tokenizer) | source.languages.tokens
     for token, number in sorted(numbers.items(), key=lambda entry: entry[1]):
         if number >= embeddings and not _PRETRAINING_MARKER.fullmatch(token):
             raise ExportError(
@@ -101,15 +104,11 @@ def _check_sizes(source: TranslatorSource) -> None:
 
 
 def _examples(
-    source: TranslatorSource, reader: Tokenizer, writer: Tokenizer, sentences: Sequence[str]
+    source: TranslatorSource, reader: Tokenizer, writer: Tokenizer, texts: Sequence[Probe]
 ) -> list[Example]:
-    """The oracle's translations, into each language in turn. Its tokenizer must agree with ours."""
-    config, directions, examples = source.model.config, source.languages.directions, []
-    for n, sentence in enumerate(sorted(sentences, key=len)):
-        direction = directions[n % len(directions)]
-        sources, targets = direction.sources, direction.targets
-        from_ = "en" if "en" in sources else sources[n % len(sources)]
-        pair = LanguagePair(from_, targets[-n % len(targets)], direction.prefix)
+    """The oracle's translations of these texts. Its tokenizer must agree with ours."""
+    config, examples = source.model.config, []
+    for pair, sentence in texts:
         text = pair.prefix + sentence
         while len(tokens := reader.encode(text, pair.source)) > config.encoder.max_tokens:
             text = text[: len(text) // 2].rstrip()

@@ -10,6 +10,7 @@ from tokenizers import decoders, models, normalizers, pre_tokenizers, processors
 from transformers.tokenization_utils_base import generate_merges
 
 from regard.errors import ExportError, first_line
+from regard.runtime.translation.tokenizer import END_OF_VOCABULARY
 from regard.text_files import decode_text
 
 _PROTOS: Any = sentencepiece_model_pb2  # its classes are made as it is imported
@@ -56,10 +57,12 @@ def from_sentencepiece(
     proto = _PROTOS.ModelProto.FromString(serialized)
     trainer, normalizer = proto.trainer_spec, proto.normalizer_spec
     ids = ids or {each.piece: index for index, each in enumerate(proto.pieces)}
+    ids = {**ids, **_spare_ids(proto.pieces, ids)}
     scores = {each.piece: each.score for each in proto.pieces if each.piece in ids}
     unused = (each.piece for each in proto.pieces if each.type in (_PIECE.CONTROL, _PIECE.UNKNOWN))
     markers = [each for each in dict.fromkeys([*unused, *markers]) if each in ids]
-    known = {index: piece for piece, index in ids.items() if piece in scores or piece in markers}
+    kept = {*scores, *markers, END_OF_VOCABULARY}
+    known = {index: piece for piece, index in ids.items() if piece in kept}
     # No text matches a piece with a space in it, so those fill the numbers that are not ours.
     pieces = [known.get(index, f"<unused {index}>") for index in range(max(ids.values()) + 1)]
     if trainer.model_type == _TRAINER.UNIGRAM:
@@ -110,6 +113,28 @@ def marker_id(tokenizer: tokenizers.Tokenizer, marker: str) -> int:
         raise ExportError(f"The tokenizer has no token {marker!r}.")
     tokenizer.add_special_tokens([marker])
     return int(found)
+
+
+def embedded_vocabulary(tokenizer: tokenizers.Tokenizer, added: bool = True) -> dict[str, int]:
+    """The tokens that reach the model under their own numbers."""
+    numbers: dict[str, int] = tokenizer.get_vocab(with_added_tokens=added)
+    if (end := numbers.get(END_OF_VOCABULARY)) is None:
+        return numbers
+    return {token: number for token, number in numbers.items() if number < end}
+
+
+def _spare_ids(pieces: Iterable[Any], ids: Mapping[str, int]) -> dict[str, int]:
+    """Numbers past the model's own for the pieces that it lacks.
+
+    transformers splits a text with all the pieces, and only then writes `<unk>` for these.
+    Leaving them out would split it differently.
+    """
+    unwritten = _PIECE.CONTROL, _PIECE.UNKNOWN, _PIECE.UNUSED
+    missing = [x.piece for x in pieces if x.piece not in ids and x.type not in unwritten]
+    if not missing:
+        return {}
+    numbered = enumerate([END_OF_VOCABULARY, *missing], max(ids.values()) + 1)
+    return {piece: number for number, piece in numbered}
 
 
 def _decoder_only(ids: Mapping[str, int], markers: Iterable[str]) -> tokenizers.Tokenizer:

@@ -4,6 +4,7 @@ import functools
 import string
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
 
 import regex
 import tokenizers
@@ -11,27 +12,34 @@ import tokenizers
 from regard.runtime.scheduling.cancellation import interruptible
 from regard.runtime.text.holds import GAP, GRAPHEME, UNKNOWN, Found
 from regard.runtime.text.traced import Edit, Span
+from regard.runtime.text.writing_systems import DIRECTION_MARK, UNSPACED
 
 # What is longer is data, and no text written without spaces.
 MAX_WORD_CHARACTERS = 10_000
 # As in Unicode's stream-safe format. Normalizing a run of marks takes quadratic time.
 MAX_MARKS = 30
 CACHED_CHARACTERS = 64
+# The pieces numbered after this one take part in splitting a text, but the model has no embedding
+# for them, and reads each as `<unk>`. No text matches it, since it has spaces.
+END_OF_VOCABULARY = "<end of vocabulary>"
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-IN_WORD = rf"[[\p{{L}}\p{{N}}\p{{M}}\xad\u200c\u200d]--[{_UNSPACED}]]"
+IN_WORD = rf"[[\p{{L}}\p{{N}}\p{{M}}\xad\u200c\u200d]--{UNSPACED}]"
 _UNIT = rf"{IN_WORD}++| {{2,}}|(?! ){GRAPHEME}"
 _ANY_UNIT = regex.compile(_UNIT, regex.V1)
 # Where a vocabulary spells any ASCII word, only the rest is in doubt.
 _DOUBTFUL = regex.compile(
     rf"[a-zA-Z0-9]{{1,{MAX_WORD_CHARACTERS}}}+(?!{IN_WORD})(*SKIP)(*FAIL)|{_UNIT}", regex.V1
 )
-_NOT_LATIN = regex.compile(r"(?V1)[\p{L}--[\p{Latin}\p{Common}]]")
+_NOT_LATIN = regex.compile(rf"(?V1)[[\p{{L}}--[\p{{Latin}}\p{{Common}}]]{UNSPACED}]")
 # Tokenizers rewrite these without a trace: ² to 2, and ™ to TM.
 _SYMBOL = regex.compile(r"[\p{S}\p{No}\p{Nl}\p{Cc}\p{Co}\p{Cn}]")
-_INVISIBLE = regex.compile(r"[\xad\u200b\u2060\ufeff]")
+_INVISIBLE = regex.compile(rf"[\xad\u200b\u2060\ufeff]|{DIRECTION_MARK}")
 _TOO_MANY_MARKS = regex.compile(rf"\p{{M}}{{{MAX_MARKS + 1}}}")
 _ACCENTS = regex.compile(r"\p{Mn}")
+# Without its mark, a kana is another syllable.
+_MARKS_MATTER = regex.compile(UNSPACED, regex.V1)
+# Arabic and Hebrew are mostly written without their vowel marks, and the tatweel only stretches.
+_OPTIONAL_MARKS = regex.compile(r"(?V1)[\p{Mn}&&[\u0591-\u05c7\u064b-\u0652\u0670]]|\u0640")
 _PLAIN = {
     **dict.fromkeys(map(ord, "\u2018\u2019\u201a\u2032\u02bc"), "'"),
     **dict.fromkeys(map(ord, "“”„«»\u2033"), '"'),
@@ -49,6 +57,7 @@ class Tokenizer:
         self._tokenizer = tokenizers.Tokenizer.from_str(definition)
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
+        self._end = self._tokenizer.token_to_id(END_OF_VOCABULARY)
         added = self._tokenizer.get_added_tokens_decoder()
         self._markers = {id: token.content for id, token in added.items() if token.special}
         # No vocabulary has this character of a private plane, though bytes can spell it.
@@ -60,9 +69,11 @@ class Tokenizer:
 
     def encode(self, text: str, language: str) -> list[int]:
         """With the markers that the model expects around a sentence in this language."""
-        return [*self._starts.get(language, ()), *self._tokenizer.encode(text).ids]
+        return [*self._starts.get(language, ()), *self._embedded(self._tokenizer.encode(text).ids)]
 
     def decode(self, tokens: Sequence[int], mark_unknown: bool = False) -> str:
+        if self._end is not None:  # a model may have spare outputs, which stand for nothing
+            tokens = [each for each in tokens if each < self._end]
         if not mark_unknown or self._unknown.isdisjoint(tokens):
             return str(self._tokenizer.decode(tokens))
         kept = [each for each in tokens if each in self._unknown or each not in self._markers]
@@ -113,10 +124,17 @@ class Tokenizer:
     def target_spans(self, tokens: Sequence[int], mark_unknown: bool) -> list[Span]:
         """Each token's characters in the decoded text."""
         ends = [len(self.decode(tokens[: n + 1], mark_unknown)) for n in range(len(tokens))]
+        # A character that is spelled in bytes is longer while some of them are still to come.
+        ends = list(accumulate(reversed(ends), min))[::-1]
         return list(zip([0, *ends], ends, strict=False))
 
     def _bare(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
+        return self._embedded(self._tokenizer.encode(text, add_special_tokens=False).ids)
+
+    def _embedded(self, tokens: list[int]) -> list[int]:
+        if self._end is None or (unknown := self._tokenizer.token_to_id("<unk>")) is None:
+            return tokens
+        return [each if each < self._end else unknown for each in tokens]
 
     def _readable_form(self, unit: str) -> str | None:
         if _TOO_MANY_MARKS.search(visible := _INVISIBLE.sub("", unit)):
@@ -125,6 +143,10 @@ class Tokenizer:
             return ""
         forms = [clean]
         if not clean[0].isupper():  # a name keeps its spelling; a common word may lose its accents
-            plain = clean.translate(_PLAIN)
-            forms += [plain, _ACCENTS.sub("", unicodedata.normalize("NFD", plain))]
-        return next(filter(self.spells, forms if clean.isalpha() else forms[:2]), None)
+            plain = _OPTIONAL_MARKS.sub("", clean.translate(_PLAIN))
+            forms.append(plain)
+            if (clean.isalpha() or _OPTIONAL_MARKS.search(clean)) and not _MARKS_MATTER.search(
+                plain
+            ):
+                forms.append(_ACCENTS.sub("", unicodedata.normalize("NFD", plain)))
+        return next(filter(self.spells, forms), None)

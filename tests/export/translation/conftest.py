@@ -17,9 +17,9 @@ def corpus():
 def train_pieces(corpus):
     """Trains a real SentencePiece model into a file, and returns its pieces."""
 
-    def train(path, kind, size=90, **options):
+    def train(path, kind, size=90, sentences=corpus, **options):
         sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=iter(corpus),
+            sentence_iterator=iter(sentences),
             model_writer=(model := io.BytesIO()),
             model_type=kind,
             vocab_size=size,

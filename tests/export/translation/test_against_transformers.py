@@ -13,10 +13,15 @@ from benchmarks.random_models import TASKS, TOY, random_sentences, randomize, sa
 from regard import load_translator
 from regard.errors import ExportError, InputError
 from regard.export import export_bundle
+from regard.export.checkpoints.finding import find_checkpoint
+from regard.export.exporter import make_recipe
+from regard.export.translation import probe_sentences
+from regard.export_options import ExportOptions
 from regard.runtime.decoding.engine import SentenceEngine
 from regard.runtime.devices.graph_files import GraphFiles
 from regard.runtime.devices.runner import Runner
 from regard.runtime.devices.sessions import Sessions
+from regard.runtime.translation.tokenizer import Tokenizer
 
 SENTENCES = random_sentences(8, np.random.default_rng(0), 1, 6)
 SIZES = {"d_model": 32, "encoder_layers": 2, "decoder_layers": 2, "max_position_embeddings": 200}
@@ -160,6 +165,49 @@ def test_m2m100(tmp_path, train_pieces):
     bundle = export_bundle(folder, tmp_path / "out")
     assert len(bundle.manifest.spec.language_names) == 100
     assert_same_as_generate(folder, bundle, "fr", "he", own=("fr", "__he__"))
+
+
+def save_marian(folder, pieces, **languages):
+    """A tiny Marian model over the `spm` file in a folder, with these pieces in its vocabulary."""
+    pieces = ["</s>", "<unk>", "<pad>", *pieces]
+    files = str(folder / "spm"), str(folder / "spm"), numbered(folder / "vocab.json", pieces)
+    tokenizer = transformers.MarianTokenizer(*files, **languages)
+    settings = dict.fromkeys(("pad_token_id", "decoder_start_token_id"), 2)
+    settings |= dict.fromkeys(("vocab_size", "decoder_vocab_size"), len(pieces))
+    return save_like_bart(folder / "in", "marian", tokenizer, {}, **settings), tokenizer
+
+
+@pytest.mark.parametrize(("family", "kind"), [("marian", "unigram"), ("m2m_100", "bpe")])
+def test_a_piece_that_the_vocabulary_lacks_is_unknown(family, kind, tmp_path, train_pieces, corpus):
+    pieces = [x for n, x in enumerate(train_pieces(tmp_path / "spm", kind)[3:]) if n % 4 != 3]
+    if family == "marian":
+        folder, theirs = save_marian(tmp_path, pieces, source_lang="en", target_lang="de")
+    else:
+        pieces = ["<s>", "<pad>", "</s>", "<unk>", *pieces]
+        vocabulary = numbered(tmp_path / "vocab.json", pieces)
+        theirs = transformers.M2M100Tokenizer(vocabulary, str(tmp_path / "spm"))
+        folder = save_like_bart(tmp_path / "in", family, theirs, {}, vocab_size=len(pieces) + 108)
+    bundle = export_bundle(folder, tmp_path / "out", precisions=[])
+    spec = bundle.manifest.spec
+    own = Tokenizer(bundle.read("tokenizer.json").decode(), spec.language_tokens)
+    texts = [*corpus, "the 東京 train ☃"]
+    expected = theirs(texts).input_ids
+    assert sum(theirs.unk_token_id in each for each in expected) > 20
+    assert [own.encode(text, "en") for text in texts] == expected
+    assert own.decode(range(spec.vocabulary_size - 8 * (family != "marian"), 400)) == ""
+    with load_translator(bundle.folder) as translator:
+        assert len(translator.translate_in_detail(SENTENCES, "de", "en", format="raw")) == 8
+
+
+@pytest.mark.parametrize("language", ["zh", "ja", "th", "ar", "hi", "de"])
+def test_a_model_is_checked_on_its_own_source_language(language, tmp_path, train_pieces):
+    sentences = probe_sentences.SENTENCES[language]
+    size = len(set("".join(sentences))) + 10
+    pieces = train_pieces(tmp_path / "spm", "bpe", size, sentences)[3:]
+    folder, theirs = save_marian(tmp_path, pieces, source_lang=language, target_lang="en")
+    golden = make_recipe(find_checkpoint(str(folder), None), ExportOptions(), None).golden
+    rows = zip(golden["sources"].tolist(), golden["source_lengths"], strict=True)
+    assert [row[:length] for row, length in rows] == theirs(sentences[:2]).input_ids
 
 
 def test_nllb(tmp_path, corpus):
