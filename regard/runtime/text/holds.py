@@ -88,7 +88,7 @@ _PATH = rf"""
 # Each pattern either starts where a word does or is bounded, so the search takes linear time.
 _LITERALS = regex.compile(
     rf"""
-    [a-zA-Z]++,?\ (*SKIP)(*FAIL)                                        # most words, passed quickly
+    (?<![a-zA-Z])[a-zA-Z]++,?\ (*SKIP)(*FAIL)                                  # a plain word
     | (?P<number> {_PRINTF}[diuf](?![a-z]) | [$%]?\{{{_COUNT}\}} | \{{\{{\ ?{_COUNT}\ ?\}}\}} )
     | (?P<word>
         ^[ \t]*+```(?s:.*?)^[ \t]*+``` | `[^`\n]{{1,300}}`                       # code

@@ -79,6 +79,7 @@ def test_an_address_keeps_its_own_letters_and_no_others(text, expected):
     "unit",
     [
         "中",
+        "a",
         "中a",
         "中.",
         "中/",
