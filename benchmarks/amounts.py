@@ -3,6 +3,7 @@
 import random
 import re
 
+TARGETS = ("de", "fr")
 # How German and French may write each unit. The judge knows nothing else of the two languages.
 MONEY = {
     "${}": r"\$|dollar",

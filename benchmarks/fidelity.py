@@ -16,7 +16,7 @@ import transformers
 from PIL import Image
 
 import regard
-from benchmarks import data, load
+from benchmarks import data, load, trust
 from regard.catalog import DEFAULTS
 from regard.export import export_bundle
 from regard.export.graphs.int8 import Int8Lowering
@@ -93,8 +93,8 @@ class Texts:
         return [done[line] for line in lines]
 
     @staticmethod
-    def _translate(translator, lines, target="de", format="raw", **options):
-        found = translator.translate_in_detail(lines, target, "en", format=format, **options)
+    def _translate(translator, lines, **options):
+        found = translator.translate_in_detail(lines, "de", "en", format="raw", **options)
         return [each.text for each in found]
 
     def exact(self, model):
@@ -112,15 +112,6 @@ class Texts:
             translations = self._translate(translator, self.lines)
         ours, theirs = (data.bleu(each, self.references) for each in (translations, self.greedy))
         return abs(ours - theirs) <= 0.3, f"BLEU {ours:.2f} against {theirs:.2f}"
-
-    def handled_and_bare(self, model, folder, target):
-        lines, references = data.news(folder, target)
-        with regard.load_translator(model) as translator:
-            handled, bare = (
-                data.bleu(self._translate(translator, lines, target, format), references)
-                for format in ("text", "raw")
-            )
-        return handled >= bare, f"BLEU {handled:.2f} against the bare model's {bare:.2f}"
 
     def alone_and_in_a_crowd(self, url, name):
         requests = [
@@ -175,8 +166,8 @@ def main():
             verdicts.append(report(holds, f"{name} fp16: {figures}"))
             continue
         rows = {"fp32": task.exact(name), "default precision": task.reduced(name, "auto")}
-        for target in data.NEWS if name == "t5" else ():
-            rows[f"as text, to {target}"] = task.handled_and_bare(name, options.data, target)
+        if name == "t5":
+            rows |= trust.rows(name, options.data)
         with load.serving([sys.executable, "-m", "regard", "serve", name]) as server:
             rows["alone and among 32 clients"] = task.alone_and_in_a_crowd(server.url, name)
         verdicts += [report(ok, f"{name} {row}: {figures}") for row, (ok, figures) in rows.items()]

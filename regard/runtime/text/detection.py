@@ -91,11 +91,6 @@ def choose_source(text: str, served: tuple[str, ...]) -> Detection:
     return detection
 
 
-def is_clearly_english(text: str) -> bool:
-    guesses = _guess(_sample(text))
-    return bool(guesses) and guesses[0].code == "en"
-
-
 def _in_another_script(sample: str) -> str:
     """The words that are not in Latin letters, if they are the text and not just names in it."""
     words = " ".join(_OTHER_WORD.findall(sample))

@@ -1,5 +1,6 @@
 """What the model wrote for a prompt, read back."""
 
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -15,6 +16,7 @@ from regard.runtime.translation.prompt import AMOUNT, Prompt, StandIn
 # Over tokens written as characters: a phrase four times in a row.
 _LOOP = regex.compile(r"(?s)(.{1,12}?)\1{3,}")
 _LOOP_AT_END = regex.compile(r"(?s)(.{1,64}?)\1+(?=.{0,64}\Z)")
+_STAND_IN = regex.compile(r"(?i)( ?)([a-z\uff41-\uff5a]?\d+)( ?)")
 _WORD = regex.compile(r"\p{L}++")
 
 
@@ -74,14 +76,14 @@ def read_back(draft: Draft, speller: Speller) -> Draft:
 
     waiting = {each.name: each for each in prompt.stand_ins}
     names, holds, edits = set(waiting), [], []
-    for found in regex.finditer(r"(?i)( ?)([a-z]?\d+)( ?)", view.text) if names else ():
-        start, end = found.span(2)
-        if stand_in := waiting.pop(found[2].upper(), None):
+    for found in _STAND_IN.finditer(view.text) if names else ():
+        (start, end), name = found.span(2), _in_ascii(found[2])
+        if stand_in := waiting.pop(name, None):
             left, right = stand_in.touches
             start, end = found.start() if left else start, found.end() if right else end
             edits.append(Edit(start, end, stand_in.view))
             holds += stand_in.holds
-        elif found[2].upper() in names:  # written twice; a hold comes back once
+        elif name in names:  # written twice; a hold comes back once
             edits.append(Edit(found.start(), end, ""))
     view = view.edit(edits)
 
@@ -93,6 +95,12 @@ def read_back(draft: Draft, speller: Speller) -> Draft:
     return replace(
         draft, view=view.edit(facts.edits), holds=holds, lost=lost, unspelled=unspelled, facts=facts
     )
+
+
+def _in_ascii(name: str) -> str:
+    """A model may write a stand-in at full width, or in its language's own digits."""
+    narrow = unicodedata.normalize("NFKC", name).upper()
+    return "".join(str(unicodedata.digit(each)) if each.isdecimal() else each for each in narrow)
 
 
 def _accents(text: str, accented: dict[str, str]) -> Iterator[Edit]:

@@ -20,8 +20,10 @@ LIST_MARK = "- "
 # The name of a hold that stands for a figure.
 AMOUNT = "amount"
 
+# Chinese, Japanese and Arabic commas, which a translation writes in its own way.
+_OWN_COMMAS = "\u3001\uff0c\uff1b\u060c\u061b"
 # Holds side by side share a stand-in: a full name, or words in another script.
-_GAPS = regex.compile(rf"{GAP}(?:(?: *+|[^\s\p{{L}}{GAP}]{{1,3}}){GAP})*+")
+_GAPS = regex.compile(rf"{GAP}(?:(?: *+|[^\s\p{{L}}{GAP}{_OWN_COMMAS}]{{1,3}}){GAP})*+")
 _TOUCHES = regex.compile(r"[\p{Cased}\d]")
 
 

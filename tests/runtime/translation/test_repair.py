@@ -2,7 +2,11 @@
 
 import pytest
 
-from regard import InputError, load_translator
+from regard import InputError, Options, load_translator
+from regard.runtime.text.holds import GAP
+from regard.runtime.text.spelling import Speller
+from regard.runtime.text.traced import Traced
+from regard.runtime.translation.draft import Draft, read_back
 
 GERMAN = "Das ist ein sehr kleines Haus, und wir wohnen gern darin."
 SPANISH = "La casa es muy pequeña y vivimos en ella desde hace años."
@@ -30,3 +34,13 @@ def test_a_foreign_item_gets_a_warning_and_a_lone_one_is_refused(translator):
     assert english.text == translator.translate("Good morning.", "de")
     with pytest.raises(InputError, match="Spanish"):
         translator.translate(SPANISH, "de")
+
+
+@pytest.mark.parametrize(
+    ("text", "written"),
+    [("Delete %d files.", "احذف ٧١ ملفا"), ("Ask {name}.", "\uff30\uff11に聞く")],
+)
+def test_a_stand_in_is_found_in_another_scripts_digits(translator, text, written):
+    [prompt] = translator._job([text], Options("de", "en"), None).take(1)
+    draft = read_back(Draft(prompt, [], 0, Traced.of(written), looped=False), Speller([]))
+    assert (draft.view.text.count(GAP), draft.lost) == (1, [])
