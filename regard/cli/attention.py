@@ -7,13 +7,12 @@ import click
 from pydantic_core import to_json
 
 from regard import api
-from regard.cli.flags import MODEL_HELP, flags_from, given, text_flags, text_options
+from regard.cli.flags import MODEL_HELP, flags_from, given, read_document, text_flags, text_options
 from regard.export_options import flags_for
 from regard.runtime.translation.alignment import Kind
 from regard.runtime.translation.answers import attention_answer
 from regard.runtime.vision.maps import Method
 from regard.settings import ModelSettings
-from regard.text_files import decode_text
 
 
 @click.command()
@@ -46,7 +45,7 @@ def attention(
         given({name: options.pop(name) for name in names})
         for names in (("layer", "head"), ("method", "label"), ("kind",))
     )
-    for_text |= text_options(file, options)
+    for_text |= text_options(options)
     as_png = bool(output and output.suffix.lower() == ".png")
     if target and (for_picture or as_png):
         raise click.UsageError(f"{flags_for(for_picture) or 'A PNG'} is for a picture, not a text.")
@@ -55,12 +54,13 @@ def attention(
     if output:
         _check_output(output, Path(file.name), force)
 
-    data = file.read()
     if target:
+        text, for_text["format"] = read_document(file, for_text.get("format"))
         with api.load_translator(model or "t5", **given(options)) as translator:
-            result = translator.attention(decode_text(data), target, **for_both, **for_text)
+            result = translator.attention(text, target, **for_both, **for_text)
         written = to_json(attention_answer(result)) + b"\n"
     else:
+        data = file.read()
         with api.load_classifier(model or "vit", **given(options)) as classifier:
             found = classifier.attention(data, **for_both, **for_picture)
             written = classifier.overlay(data, found) if as_png else to_json(found) + b"\n"

@@ -9,13 +9,20 @@ from typing import Any, BinaryIO, get_args
 import click
 
 from regard import api, catalog
-from regard.cli.flags import EXISTING, MODEL_HELP, flags_from, given, text_flags, text_options
+from regard.cli.flags import (
+    EXISTING,
+    MODEL_HELP,
+    flags_from,
+    given,
+    read_document,
+    text_flags,
+    text_options,
+)
 from regard.cli.terminal import printable, progress_bar, with_progress
 from regard.export_options import OPTIONS_FILE, ExportOptions
 from regard.manifest import Precision
 from regard.runtime.vision.folders import find_pictures
 from regard.settings import ModelSettings, ServerSettings
-from regard.text_files import decode_text
 
 
 @click.command()
@@ -108,11 +115,13 @@ def classify(paths: list[Path], model: str, top_k: int, as_json: bool, **options
 @text_flags
 @flags_from(ModelSettings)
 def translate(file: BinaryIO, target: str, model: str, **options: Any) -> None:
-    """Translate text or HTML, and keep its layout.
+    """Translate a text or a file, and keep its structure.
 
-    It reads a UTF-8 FILE, or else standard input, and writes to standard output.
+    It reads a UTF-8 FILE, or else standard input, and writes to standard output. The suffix tells
+    HTML, Markdown, JSON, gettext, SRT and WebVTT from plain text.
     """
-    text, choices, pieces = decode_text(file.read()), text_options(file, options), []
+    choices, pieces = text_options(options), []
+    text, choices["format"] = read_document(file, choices.get("format"))
     with (
         api.load_translator(model, **given(options)) as translator,
         progress_bar(model, len(text)) as report,

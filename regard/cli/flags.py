@@ -9,7 +9,9 @@ from pydantic import BaseModel
 from pydantic_settings import BaseSettings
 
 from regard.export_options import flags_for
-from regard.runtime.text.document import Format
+from regard.runtime.text.document import Document, Format
+from regard.runtime.text.formats.files import format_of
+from regard.text_files import decode_text
 from regard.text_pairs import read_glossary
 
 EXISTING = click.Path(exists=True, path_type=Path)
@@ -17,7 +19,7 @@ MODEL_HELP = "A bundle, a checkpoint, a Hugging Face model id, or vit, swin or t
 _TEXT_FLAGS = (
     click.option("--source", help="The text's language. [default: auto]"),
     click.option(
-        "--format", type=click.Choice(get_args(Format)), help="[default: html for .html, else text]"
+        "--format", type=click.Choice(get_args(Format)), help="[default: by the suffix, else text]"
     ),
     click.option("--glossary", type=EXISTING, help="A TSV or CSV of terms and translations."),
     click.option("--beam-size", type=int, help="1 to 8. [default: the checkpoint's]"),
@@ -49,14 +51,22 @@ def text_flags(command: Command) -> Command:
     return command
 
 
-def text_options(file: BinaryIO, options: dict[str, Any]) -> dict[str, Any]:
+def text_options(options: dict[str, Any]) -> dict[str, Any]:
     """Take the values of `text_flags` out of a command's options, as a translator's keywords."""
     chosen = {name: options.pop(name) for name in ("source", "format", "glossary", "beam_size")}
-    if not chosen["format"] and str(file.name).lower().endswith((".html", ".htm", ".xhtml")):
-        chosen["format"] = "html"
     if chosen["glossary"]:
         chosen["glossary"] = read_glossary(chosen["glossary"])
     return given(chosen)
+
+
+def read_document(file: BinaryIO, format: Format | None) -> tuple[str, Format]:
+    """A file's text and format. One that cannot be kept is refused before a model is loaded."""
+    data = file.read()
+    format = format or format_of(str(getattr(file, "name", "<stdin>")), data)
+    text = decode_text(data)
+    if format not in ("text", "html", "raw"):  # which any text is
+        Document(text, format)
+    return text, format
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:

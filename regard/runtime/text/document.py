@@ -1,34 +1,26 @@
 """A user's text, as sentences to translate with their holds."""
 
 import functools
-import html
 import unicodedata
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import regex
 
 from regard.runtime.scheduling.cancellation import interruptible
+from regard.runtime.text import formats
+from regard.runtime.text.formats import Format as Format
+from regard.runtime.text.formats.abbreviations import spell_out
 from regard.runtime.text.glossary import Glossary
-from regard.runtime.text.holds import GAP, IN_VIEW, Found, Hold, find_literals
-from regard.runtime.text.markup import Markup, read_html
+from regard.runtime.text.holds import GAP, Found, Hold, find_literals
+from regard.runtime.text.markup import BREAK, Escape, Mark
 from regard.runtime.text.sentences import divide, find_sentences
-from regard.runtime.text.traced import Edit, Span, Traced
-
-Format = Literal["text", "html", "raw"]
+from regard.runtime.text.traced import Span, Traced
 
 NO_GLOSSARY = Glossary({})
-ESCAPES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
-# A line of a usual width that breaks off in mid-sentence, as in an e-mail.
-_WRAP = regex.compile(
-    r"(?m)(?= ?\r?\n)(?<=^[^\n\t]{30,100}[\p{L},]) ?\r?\n *+(?=\p{Ll}++[\s,.!?'-])(?![a-z][.)] )"
-)
-_PARAGRAPH = regex.compile(r"(?:[^\r\n]++\r?\n?)++")
 # A few entities stand for a symbol with a mark.
 _SYMBOL = regex.compile(r"[&\p{S}]\p{M}?")
-_PROSE = regex.compile(r"(?s)\P{L}*+\p{Lu}.*\p{STerm}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,48 +42,48 @@ class Document:
         self, text: str, format: Format, glossary: Glossary = NO_GLOSSARY, target: str | None = None
     ) -> None:
         """`target` is the language that it is translated into, if it is."""
-        self.text, self.format, self.target = text, format, target
-        self.view, self.spellings = Traced.of(text), dict[str, str]()
-        self._holds: list[Hold] = []
+        self.original, self.format, self.target = text, format, target
+        self.markup = formats.read(text, format, target)
+        self.text = self.markup.text
+        """What spans refer to: `original`, as the reader of a catalogue or a page rewrote it."""
         if format == "raw":
             return
-        markup = read_html(text) if format == "html" else _read_plain(text)
-        self.view, self._holds = self.view.edit(markup.edits), markup.holds
-        self.hold(lambda view: _typed_gaps(self.view, text))
-        self.hold(lambda view: _outside(glossary.find(view), find_literals(view)))
+        self.hold(lambda view: _typed_gaps(self.view, self.text))
+        self.hold(lambda view: _outside(glossary.find(view), _literals(view)))
         self.hold(glossary.find)
-        if format == "html":
-            self.spellings = ESCAPES | markup.spellings
-            self.hold(lambda view: _symbols(view, markup.spellings))
+        if self.markup.spellings:
+            self.hold(lambda view: _symbols(view, self.markup.spellings))
+
+    @property
+    def view(self) -> Traced:
+        return self.markup.view
 
     def hold(self, find: Callable[[str], Iterable[Found]]) -> None:
         """Hold out the spans that `find` gives for the view. They swallow the holds inside them."""
-        if not (found := list(interruptible(find(self.view.text)))):
-            return
-        holds, read = [], 0
-        for span, role, replacement in interruptible(found):
-            start, end = origin = self.view.origin(span)
-            first, last = self._index(start), self._index(end)
-            holds += self._holds[read:first]
-            if replacement is None:
-                holds.append(Hold(origin, role, self.text[start:end]))
-            else:  # the tags within a glossary's term still have to come back
-                holds.append(Hold(origin, role, self._written(replacement)))
-                holds += [each for each in self._holds[first:last] if each.role not in IN_VIEW]
-            read = last
-        self._holds = holds + self._holds[read:]
-        self.view = self.view.edit(Edit(*each.span, GAP) for each in found)
+        self.markup.apply(map(self._mark, find(self.view.text)))
+
+    def escaped(self, text: str, offset: int) -> str:
+        """New text as the format has to write it at this offset."""
+        escape = self.markup.escape_at(offset)
+        return _escaped(escape, text) if escape else text
+
+    def original_span(self, span: Span) -> Span:
+        """Where a span of `text` that is not empty stands in `original`."""
+        return self.markup.rewritten.origin(span) if self.markup.rewritten else span
 
     @property
     def held_characters(self) -> int:
         """How many characters the holds put into a translation."""
-        return sum(len(hold.text) for hold in self._holds)
+        return sum(len(hold.text) for hold in self.markup.holds)
 
     def sentences(self, language: str) -> Iterator[Sentence]:
         if self.format == "raw":
             whole = Sentence(self, self.view, (0, len(self.text)), [])
             return iter([whole] if self.text.strip() else [])
-        return self.cut(self.view, find_sentences(self.view.text, language))
+        view = self.view
+        if language.partition("-")[0] == "en":
+            view = view.edit(spell_out(view.text))
+        return self.cut(view, find_sentences(view.text, language))
 
     def cut(self, view: Traced, spans: Iterable[Span]) -> Iterator[Sentence]:
         for span in interruptible(spans):
@@ -101,21 +93,26 @@ class Document:
     def kept(self, span: Span) -> str:
         """What comes back for a span that no sentence covers: itself, but for the glossary."""
         pieces, read = [], span[0]
-        for hold in self._holds[self._index(span[0]) : self._index(span[1])]:
+        for hold in self.holds_in(span):
             pieces += [self.text[read : hold.span[0]], hold.text]
             read = max(read, hold.span[1])
         return "".join(pieces) + self.text[read : span[1]]
 
-    def _written(self, text: str) -> str:
-        return _escaped(text) if self.format == "html" else text
+    def holds_in(self, span: Span) -> list[Hold]:
+        return self.markup.holds[self.markup.index(span[0]) : self.markup.index(span[1])]
 
-    def _index(self, offset: int) -> int:
-        return bisect_left(self._holds, offset, key=lambda hold: hold.span[0])
+    def _mark(self, found: Found) -> Mark:
+        text = found.replacement
+        if text is not None:
+            text = self.escaped(text, self.view.origin(found.span)[0])
+            if not (text.strip() or self.markup.blank_lines):
+                text = None
+        return Mark(*found.span, found.role, shown=GAP, text=text)
 
     def _with_partners(self, span: Span) -> tuple[Span, list[Hold]]:
         """A span and its holds, widened over the tags that touch it and pair with one inside."""
-        (start, end), holds = span, self._holds
-        first, last, depth = self._index(start), self._index(end), 0
+        (start, end), holds = span, self.markup.holds
+        first, last, depth = self.markup.index(start), self.markup.index(end), 0
         for hold in holds[first:last]:
             depth += (hold.role == "open") - (hold.role == "close")
             if depth < 0:
@@ -132,7 +129,7 @@ class Document:
 
         def is_ornament(index: int) -> bool:
             if view.text[index] == GAP:
-                return self._holds[self._index(view.origins[index, 0])].role == "symbol"
+                return self.markup.holds[self.markup.index(view.origins[index, 0])].role == "symbol"
             return view.text[index].isspace()
 
         start, end = span
@@ -144,18 +141,12 @@ class Document:
 
 
 @functools.lru_cache(maxsize=1024)  # or each use of a glossary's term would take its own copy
-def _escaped(text: str) -> str:
-    return html.escape(text, quote=False)
+def _escaped(escape: Escape, text: str) -> str:
+    return escape(text)
 
 
-def _read_plain(text: str) -> Markup:
-    """Lines that a sentence was wrapped over are joined, and their breaks held."""
-    markup = Markup()
-    for paragraph in interruptible(_PARAGRAPH.finditer(text)) if "\n" in text else ():
-        if _PROSE.match(paragraph[0]):
-            for wrap in _WRAP.finditer(text, *paragraph.span()):
-                markup.hold(text, *wrap.span(), "space")
-    return markup
+def _literals(view: str) -> Iterator[Found]:
+    return (found for found in find_literals(view) if BREAK not in view[slice(*found.span)])
 
 
 def _typed_gaps(view: Traced, text: str) -> Iterator[Found]:

@@ -24,14 +24,25 @@ class _Node:
     hold: Hold
     close: Hold | None = None
     children: list["_Node"] = field(default_factory=list)
+    need: int = 0
+    """How many words it takes for no element within it to be empty."""
 
 
-def place(holds: Sequence[Hold], source: Sequence[Span], links: Links) -> list[tuple[int, Hold]]:
+def place(
+    holds: Sequence[Hold], source: Sequence[Span], links: Links, marks: Sequence[bool]
+) -> list[tuple[int, Hold]]:
     """Each hold, in its new order, with the number of target words before it.
 
-    Elements may change places with their words, and stay nested as they were.
+    Elements may change places with their words, and stay nested as they were. `marks` says which
+    of the target's words are punctuation, which is not enough to fill an element.
     """
-    return list(_place(_nest(holds), (0, len(links)), np.array(source).reshape(-1, 2), links))
+    spans = np.array(source).reshape(-1, 2)
+    return list(_place(_nest(holds, spans), spans, links, np.array(marks, bool)))
+
+
+def nearest_gap(span: Span, source: Sequence[Span], links: Links, gaps: Sequence[int]) -> int:
+    """Of these gaps between target words, the one that best stands for a gap in the source."""
+    return gaps[int(_cuts(span, np.array(source).reshape(-1, 2), links)[list(gaps)].argmax())]
 
 
 def counterpart(span: Span, source: Sequence[Span], links: Links) -> Span:
@@ -39,17 +50,21 @@ def counterpart(span: Span, source: Sequence[Span], links: Links) -> Span:
     gains = _gains(span, np.array(source).reshape(-1, 2), links)
     if span in source:
         return int(gains.argmax()), int(gains.argmax()) + 1
-    return _best_run(gains, (0, len(links)))[1]
+    everywhere = np.ones(len(links), bool)
+    return _best_free_run(gains, everywhere, ~everywhere, 1, len(links))
 
 
-def _nest(holds: Sequence[Hold]) -> list[_Node]:
+def _nest(holds: Sequence[Hold], source: NDArray[Any]) -> list[_Node]:
     """A tag whose partner lies outside the sentence stands alone."""
     nodes: list[_Node] = []
     opened: list[int] = []
-    for hold in holds:
+    for hold in interruptible(holds):
         if hold.role == "close" and opened and nodes[opened[-1]].hold.name == hold.name:
             index = opened.pop()
-            nodes[index:] = [_Node(nodes[index].hold, hold, nodes[index + 1 :])]
+            first, children = nodes[index].hold, nodes[index + 1 :]
+            has_words = _inside((first.span[1], hold.span[0]), source).any()
+            need = max(int(has_words), sum(child.need for child in children))
+            nodes[index:] = [_Node(first, hold, children, need)]
         else:
             opened += [len(nodes)] * (hold.role == "open")
             nodes.append(_Node(hold))
@@ -57,39 +72,42 @@ def _nest(holds: Sequence[Hold]) -> list[_Node]:
 
 
 def _place(
-    nodes: Sequence[_Node], room: Span, source: NDArray[Any], links: Links
+    nodes: Sequence[_Node], source: NDArray[Any], links: Links, marks: NDArray[Any]
 ) -> Iterator[tuple[int, Hold]]:
     """Without recursion, since users' markup may nest deeper than Python does."""
-    pending: list[tuple[Span, _Node] | tuple[int, Hold]] = [*_seat(nodes, room, source, links)]
-    pending.reverse()
+    pending: list[tuple[Span, _Node] | tuple[int, Hold]] = []
+    pending += _seat(nodes, (0, len(links)), source, links, marks)[::-1]
     while pending:
         stop_if_abandoned()
         match pending.pop():
             case (int(start), int(end)), _Node(hold, close, children):
                 yield start, hold
                 if close:
-                    pending += [(end, close), *_seat(children, (start, end), source, links)[::-1]]
+                    pending.append((end, close))
+                    pending += _seat(children, (start, end), source, links, marks)[::-1]
             case int(end), Hold() as close:
                 yield end, close
 
 
 def _seat(
-    nodes: Sequence[_Node], room: Span, source: NDArray[Any], links: Links
+    nodes: Sequence[_Node], room: Span, source: NDArray[Any], links: Links, marks: NDArray[Any]
 ) -> list[tuple[Span, _Node]]:
     """Give siblings runs of target words that do not overlap, the surest element first."""
     gains = {
         node: _gains((node.hold.span[1], node.close.span[0]), source, links)
         for node in interruptible(nodes)
-        if node.close
+        if node.close and node.need
     }
     seats: dict[_Node, Span] = {}
-    free = [room] if room[0] < room[1] else []
-    for node in sorted(gains, key=lambda node: -gains[node].max(initial=0)):
-        if free and gains[node].any():
-            (_, seats[node]), taken = max((_best_run(gains[node], each), each) for each in free)
-            free.remove(taken)
-            rest = (taken[0], seats[node][0]), (seats[node][1], taken[1])
-            free += [(start, end) for start, end in rest if start < end]
+    free = np.zeros(len(links), bool)
+    free[slice(*room)] = True
+    owed = sum(node.need for node in gains)
+    for node in interruptible(sorted(gains, key=lambda node: -gains[node].max(initial=0))):
+        owed -= node.need
+        if (free & ~marks).any():
+            spare = int((free & ~marks).sum()) - owed
+            seats[node] = _best_free_run(gains[node], free, marks, node.need, max(spare, 1))
+            free[slice(*seats[node])] = False
 
     allowed = np.zeros(len(links) + 1, bool)
     allowed[room[0] : room[1] + 1] = True
@@ -97,25 +115,38 @@ def _seat(
         allowed[start + 1 : end] = False
     for node in interruptible(nodes):
         if node not in seats:
-            cut = int(np.where(allowed, _cuts(node.hold.span, source, links), -np.inf).argmax())
+            scores = _cuts(node.hold.span, source, links)
+            if node.hold.role in ("open", "close"):  # its element goes on in another sentence
+                scores[-1 if node.hold.role == "open" else 0] -= 2 * len(links) + 2
+            cut = int(np.where(allowed, scores, -np.inf).argmax())
             seats[node], allowed[:cut] = (cut, cut), False  # these keep their order
     return sorted(((seats[node], node) for node in nodes), key=lambda seat: seat[0])
 
 
+def _best_free_run(
+    gains: NDArray[Any], free: NDArray[Any], marks: NDArray[Any], fewest: int, most: int
+) -> Span:
+    """The run of free words with the largest sum, which leaves enough for the other elements."""
+    sums, words, taken = (np.concatenate([[0], each.cumsum()]) for each in (gains, ~marks, ~free))
+    # [start, end]
+    counts = words - words[:, None]
+    possible = (taken == taken[:, None]) & (counts >= 1) & (counts <= most)
+    enough = possible & (counts >= fewest)
+    totals = np.where(enough if enough.any() else possible, sums - sums[:, None], -np.inf)
+    start, end = divmod(int(totals.argmax()), len(sums))
+    return start, end
+
+
+def _inside(span: Span, source: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray((source[:, 0] < span[1]) & (span[0] < source[:, 1]) & (span[0] < span[1]))
+
+
 def _gains(span: Span, source: NDArray[Any], links: Links) -> NDArray[Any]:
     """Positive for the target words that drew more on a word in the span than on any outside."""
-    inside = (source[:, 0] < span[1]) & (span[0] < source[:, 1]) & (span[0] < span[1])
+    inside = _inside(span, source)
     if not inside.any():
         return np.zeros(len(links))
     return np.asarray(links[:, inside].max(1) - links[:, ~inside].max(1, initial=0))
-
-
-def _best_run(gains: NDArray[Any], room: Span) -> tuple[float, Span]:
-    """The run of at least one word with the largest sum."""
-    sums = np.concatenate([[0], gains[slice(*room)].cumsum()])
-    totals = sums[1:] - np.minimum.accumulate(sums[:-1])
-    end = int(totals.argmax()) + 1
-    return float(totals[end - 1]), (room[0] + int(sums[:end].argmin()), room[0] + end)
 
 
 def _cuts(span: Span, source: NDArray[Any], links: Links) -> NDArray[Any]:

@@ -19,6 +19,11 @@ _LINE_START = regex.compile(
 _LETTER = regex.compile(r"\p{L}")
 _STOP_BEFORE_CAPITAL = regex.compile(r"(?<=\p{Ll}[.!?]) +(?=\p{Lu})")
 _ENCLOSING = regex.compile(r"""[\p{Pi}\p{Pf}\p{Ps}\p{Pe}"']""")
+# The splitter knows few abbreviations. A short word is one if the sentence goes on in lower case.
+_AFTER_ABBREVIATION = regex.compile(
+    r"(?<=\b\p{L}{1,6}\. +)(?:\p{Ll}++\b(?![.@]\w)|(?<=\b(?i:est|ext|max|min|qty|ref|tel)\. +)\d)"
+)
+_CAPITAL_FIRST = regex.compile(r"\P{L}*+\p{Lu}")
 # The splitter's time grows faster than its input, so it gets a long line in parts.
 _MAX_PART = 4000
 # Where to cut an overlong sentence, best first.
@@ -62,6 +67,8 @@ def _sentence_ends(text: str, line: Span, language: str) -> Iterator[int]:
         # The splitter keeps a quotation whole, and a model would then drop sentences from it.
         if inner := {found.end() for found in _STOP_BEFORE_CAPITAL.finditer(part)} - ends:
             ends |= inner & _boundaries(_ENCLOSING.sub("*", part), language)
+        if _CAPITAL_FIRST.match(part):  # or its writer starts sentences in lower case too
+            ends = {each for each in ends if not _AFTER_ABBREVIATION.match(part, each)}
         if start + len(part) < end:  # the part's last sentence goes on in the next part
             ends = ends - {len(part)} or {part.rfind(" ") + 1 or len(part)}
         yield from (start + each for each in sorted(ends))

@@ -1,7 +1,9 @@
 """Text that remembers, through any edits, where each of its characters came from."""
 
-from collections.abc import Iterable
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +30,32 @@ class Traced:
     def of(cls, text: str) -> "Traced":
         starts = np.arange(len(text), dtype=np.int32)
         return cls(text, np.stack([starts, starts + 1], 1))
+
+    @classmethod
+    def spliced(cls, text: str, pieces: Iterable[Span | str]) -> "Traced":
+        """Join spans of a text, in any order, and new strings, which come from where they stand."""
+        texts, starts, read = [], [np.zeros(0, np.int32)], 0
+        for piece in interruptible(pieces):
+            if isinstance(piece, str):
+                texts.append(piece)
+                starts.append(np.full(len(piece), max(read - 1, 0), np.int32))
+            else:
+                texts.append(text[slice(*piece)])
+                starts.append(np.arange(*piece, dtype=np.int32))
+                read = piece[1]
+        first = np.concatenate(starts)
+        return cls("".join(texts), np.stack([first, first + 1], 1))
+
+    def index(self, offset: int) -> int:
+        """How many characters come from before an offset in the first text, if all are in order."""
+        return bisect_left(self.origins[:, 0], offset)
+
+    def insert(self, places: Sequence[int], new: str) -> "Traced":
+        """Put a string before each of these characters, which are in order."""
+        text = new.join(self.text[a:b] for a, b in pairwise([0, *places, len(self.text)]))
+        copies = np.ones(len(self.text), np.int32)
+        copies[list(places)] += len(new)
+        return Traced(text, self.origins.repeat(copies, 0))
 
     def part(self, span: Span) -> "Traced":
         return Traced(self.text[slice(*span)], self.origins[slice(*span)])

@@ -1,12 +1,23 @@
 """Puts a document's translated sentences back into its layout."""
 
+from bisect import bisect_right
 from dataclasses import dataclass, field, replace
 
+import regex
+
+from regard.runtime.scheduling.cancellation import interruptible
 from regard.runtime.text.detection import Detection
 from regard.runtime.text.document import Document, Sentence
+from regard.runtime.text.markup import SLOT
+from regard.runtime.text.traced import Span
 from regard.runtime.translation.alignment import SentenceAttention, Word
 
 QUOTED_CHARACTERS = 40
+# They put no space between sentences. Thai has none between words, but one there.
+UNSPACED_LANGUAGES = {"zh", "ja", "yue", "cmn", "wuu", "lzh"}
+
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\u3000-\u303f\uff00-\uff65]")
+_SLOTS = regex.compile(rf"{SLOT}(\d+){SLOT}")
 
 
 @dataclass(frozen=True)
@@ -39,39 +50,55 @@ class Translated:
 class Assembly:
     """Puts one document's sentences back into its layout, in order."""
 
-    def __init__(self, document: Document, detected: Detection | None) -> None:
+    def __init__(
+        self, document: Document, detected: Detection | None, span: Span | None = None
+    ) -> None:
+        """With a `span` it assembles one of the document's asides, such as an attribute."""
         self._document, self._detected = document, detected
-        self._read = self._written = 0
+        asides = [] if span else document.markup.asides
+        self._asides = [Assembly(document, None, each) for each in interruptible(asides)]
+        self._start, self._end = span or (asides[-1][1] + 1 if asides else 0, len(document.text))
+        self._read, self._written, self._consumed = self._start, 0, 0
+        self._previous: Finished | None = None
         self.parts: list[Translated] = []
 
     def add(self, finished: Finished) -> None:
-        start, end = finished.sentence.span
-        layout = self._document.kept((self._read, start))
-        quoted = self._document.text[start : min(end, start + QUOTED_CHARACTERS)]
-        offset = self._written + len(layout)
-        self.parts.append(
-            Translated(
-                layout + finished.text,
-                [layout + each for each in finished.alternatives],
-                [
-                    f"The sentence at character {start}, {quoted!r}, {doubt}."
-                    for doubt in finished.doubts
-                ],
-                None if self._read else self._detected,
-                [_shifted(finished.attention, offset)] if finished.attention else [],
-                end,
-            )
+        document, (start, end) = self._document, finished.sentence.span
+        if start < self._start:  # it goes out with the tag that it belongs to
+            index = bisect_right(document.markup.asides, start, key=lambda span: span[0]) - 1
+            self._asides[index].add(finished)
+            return
+        layout = document.kept((self._read, start))
+        if self._previous:
+            layout = _spaced(layout, self._previous, finished)
+        first, last = document.original_span((start, end))
+        quoted = document.original[first : min(last, first + QUOTED_CHARACTERS)]
+        self._consumed = max(self._consumed, last)
+        attention = [_located(finished.attention, document)] if finished.attention else []
+        part = Translated(
+            layout + finished.text,
+            [layout + each for each in finished.alternatives],
+            [f"The sentence at character {first}, {quoted!r}, {x}." for x in finished.doubts],
+            None if self._previous else self._detected,
+            [_shifted(each, len(layout)) for each in attention],
+            self._consumed,
         )
-        self._read, self._written = end, offset + len(finished.text)
+        self.parts.append(self._next(part))
+        self._read, self._previous = end, finished
 
     def close(self) -> None:
         """What follows the last sentence goes out with it."""
-        length = len(self._document.text)
-        rest = self._document.kept((self._read, length))
+        rest = self._next(Translated(self._document.kept((self._read, self._end))))
         last = self.parts.pop() if self.parts else Translated("", detected=self._detected)
-        others = [each + rest for each in last.alternatives]
         self.parts.append(
-            replace(last, text=last.text + rest, alternatives=others, consumed=length)
+            Translated(
+                last.text + rest.text,
+                [each + rest.text for each in last.alternatives],
+                last.warnings + rest.warnings,
+                last.detected,
+                last.sentences + rest.sentences,
+                len(self._document.original),
+            )
         )
 
     def whole(self) -> Translated:
@@ -91,6 +118,64 @@ class Assembly:
             [sentence for part in parts for sentence in part.sentences],
             parts[-1].consumed,
         )
+
+    def _next(self, part: Translated) -> Translated:
+        """The part with its asides filled in, and its offsets counted from the text's start."""
+        if self._asides and SLOT in part.text:
+            part = self._filled(part)
+        sentences = [_shifted(each, self._written) for each in part.sentences]
+        self._written += len(part.text)
+        return replace(part, sentences=sentences)
+
+    def _filled(self, part: Translated) -> Translated:
+        texts, warnings, sentences = {}, list(part.warnings), list[SentenceAttention]()
+        ends, growth = [0], [0]
+        for slot in interruptible(_SLOTS.finditer(part.text)):
+            aside = self._asides[int(slot[1])].whole()
+            texts[slot[0]] = aside.text
+            warnings += aside.warnings
+            sentences += [_shifted(each, slot.start() + growth[-1]) for each in aside.sentences]
+            ends.append(slot.end())
+            growth.append(growth[-1] + len(aside.text) - len(slot[0]))
+        text, *others = (
+            _SLOTS.sub(lambda slot: texts[slot[0]], each)
+            for each in (part.text, *part.alternatives)
+        )
+
+        def moved(word: Word) -> Word:
+            start, end = (x + growth[bisect_right(ends, x) - 1] for x in (word.start, word.end))
+            return Word(text[start:end], start, end)
+
+        own = [replace(each, target=list(map(moved, each.target))) for each in part.sentences]
+        return Translated(text, others, warnings, part.detected, own + sentences, part.consumed)
+
+
+def _spaced(layout: str, previous: Finished, following: Finished) -> str:
+    """The layout between two sentences, with a space only if the target's script has one there."""
+    document, before, after = following.sentence.document, previous.sentence, following.sentence
+    view = document.view
+    between = view.text[view.index(before.span[1]) : view.index(after.span[0])]
+    if between.strip(" ") or not document.target:
+        return layout
+    span = before.span[1], after.span[0]
+    holds = document.holds_in(span)
+    if regex.split("[-_]", document.target)[0] not in UNSPACED_LANGUAGES:
+        if between or not _UNSPACED.search(before.view.text[-2:] + after.view.text[:1]):
+            return layout
+        cut = next((hold.span[0] for hold in holds if hold.role == "open"), span[1])
+        return f"{document.kept((span[0], cut))} {document.kept((cut, span[1]))}"
+    bare = "".join(hold.text for hold in holds)
+    # Markdown's emphasis needs the space, and so do sentences that came back untranslated.
+    is_needed = {"*", "_", "~"} & {previous.text[-1:], bare[:1], bare[-1:], following.text[:1]}
+    if is_needed or not _UNSPACED.search(previous.text + following.text):
+        return layout
+    return bare if layout.replace(" ", "") == bare.replace(" ", "") else layout
+
+
+def _located(attention: SentenceAttention, document: Document) -> SentenceAttention:
+    """With the source's words where they stand in the text that the user sent."""
+    spans = (document.original_span((each.start, each.end)) for each in attention.source)
+    return replace(attention, source=[Word(document.original[a:b], a, b) for a, b in spans])
 
 
 def _shifted(attention: SentenceAttention, offset: int) -> SentenceAttention:

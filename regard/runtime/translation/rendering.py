@@ -1,12 +1,16 @@
 """Writes a draft out in full: with its holds, its capitals and its escapes."""
 
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import NamedTuple
 
-from regard.runtime.text.holds import GAP, Hold
-from regard.runtime.text.placing import Links, counterpart, place
+from regard.runtime.scheduling.cancellation import interruptible
+from regard.runtime.text.document import Sentence
+from regard.runtime.text.holds import GAP, IN_VIEW, Hold
+from regard.runtime.text.placing import Links, counterpart, nearest_gap, place
 from regard.runtime.text.traced import Span
 from regard.runtime.translation.alignment import Side
 from regard.runtime.translation.draft import Draft
@@ -26,30 +30,111 @@ class Rendered:
     """Where the target's words stand in `text`, if they were given."""
 
 
+class _Piece(NamedTuple):
+    text: str
+    is_new: bool = False
+    """Whether it is text that has yet to be escaped. Holds are in the file's syntax already."""
+
+
 def render(draft: Draft, linked: Linked | None) -> Rendered:
     sentence, view = draft.prompt.sentence, draft.view.text
     # What each of the view's characters becomes, and what goes in before each.
-    cells, before = list(view), defaultdict[int, list[str]](list)
+    letters, before = list(view), defaultdict[int, list[_Piece]](list)
     for start, end in _capitals(draft, linked):
-        cells[start:end] = map(str.upper, view[start:end])
-    if spellings := sentence.document.spellings:
-        cells = [spellings.get(cell, cell) for cell in cells]
-    gaps = (index for index, character in enumerate(view) if character == GAP)
-    for hold, index in zip(draft.holds, gaps, strict=False):
-        cells[index] = hold.text
+        letters[start:end] = map(str.upper, view[start:end])
+    cells = _cells(letters, draft.holds, sentence)
     if linked is None:
-        return Rendered("".join(cells), [])
+        return Rendered("".join(_escaped(cells, sentence)), [])
 
-    words, last = linked.target.words, 0
-    for count, hold in place(draft.unplaced, linked.source.origins, linked.links):
-        index, text = _insertion(hold, count, words, sentence.document.text)
+    words, links = linked.target.words, _with_copies(draft, linked)
+    spaces = [hold for hold in draft.unplaced if hold.role == "space"]
+    others = [hold for hold in draft.unplaced if hold.role != "space"]
+    marks = [not (view[start].isalnum() or view[start] == GAP) for start, _ in words]
+    previous, last = None, 0
+    for count, hold in place(others, linked.source.origins, links, marks):
+        index, left, right = _insertion(hold, count, words, sentence.document.text)
         last = max(index, last)
-        before[last].append(text)
-        if hold.role == "space" and view[last : last + 1] == " ":
-            cells[last] = ""
-    pieces = [x for n, cell in enumerate([*cells, ""]) for x in ("".join(before[n]), cell)]
-    ends = list(accumulate(map(len, pieces)))
-    return Rendered("".join(pieces), [(ends[2 * start], ends[2 * end - 1]) for start, end in words])
+        if previous and (previous[0], previous[1].role, hold.role) == (count, "open", "close"):
+            # The translation has fewer words than elements, so this one keeps its own.
+            own = _source_text((previous[1].span[1], hold.span[0]), sentence).replace(GAP, "")
+            before[last] += _cells(own, [], sentence)
+            left, right = "", " " * bool(own and count < len(words))
+        if hold.role == "open" and not before[last] and count == len(words) > 0:
+            left = " "
+        before[last] += [_Piece(left), *_written(hold, sentence), _Piece(right)]
+        previous = count, hold
+
+    # A line break takes the place of a space or, in a script with none, parts two words.
+    gaps = [n for n in range(1, len(words)) if view[words[n - 1][1]] == " "]
+    gaps = gaps or [n for n in range(1, len(words)) if not (marks[n] or before[words[n][0]])]
+    for hold in interruptible(spaces):
+        if gaps:
+            gaps.remove(count := nearest_gap(hold.span, linked.source.origins, links, gaps))
+            index = words[count - 1][1]
+            before[index].append(_Piece(hold.text))
+            if view[index] == " ":
+                cells[index] = _Piece("")
+        elif sentence.document.markup.blank_lines or not {"\r", "\n"} & set(hold.text):
+            before[len(view)].append(_Piece(hold.text))
+
+    pieces, places = list[_Piece](), []
+    for index, cell in enumerate([*cells, _Piece("")]):
+        pieces += [*before[index], cell]
+        places.append(len(pieces))
+    texts = _escaped(pieces, sentence)
+    ends = list(accumulate(map(len, texts), initial=0))
+    spans = [(ends[places[start] - 1], ends[places[end - 1]]) for start, end in words]
+    return Rendered("".join(texts), spans)
+
+
+def _cells(letters: Iterable[str], holds: Iterable[Hold], sentence: Sentence) -> list[_Piece]:
+    """A piece for each character of a view, with its holds in its gaps."""
+    spellings, texts = sentence.document.markup.spellings, (hold.text for hold in holds)
+    return [
+        _Piece(next(texts, GAP))
+        if letter == GAP
+        else _Piece(spellings.get(letter, letter), letter not in spellings)
+        for letter in letters
+    ]
+
+
+def _written(hold: Hold, sentence: Sentence) -> list[_Piece]:
+    """Holds that were lost together have text between them, which needs its escapes."""
+    if hold.role == "word":
+        start, end = hold.span
+        own = [x for x in sentence.holds if x.role in IN_VIEW and start <= x.span[0] < end]
+        if len(own) > 1:
+            return _cells(_source_text(hold.span, sentence), own, sentence)
+    return [_Piece(hold.text)]
+
+
+def _source_text(span: Span, sentence: Sentence) -> str:
+    view = sentence.view
+    return view.text[view.index(span[0]) : view.index(span[1])]
+
+
+def _escaped(pieces: Sequence[_Piece], sentence: Sentence) -> list[str]:
+    """Escapes depend on what stands around a character, so they are found in the whole."""
+    texts = [piece.text for piece in pieces]
+    if escape := sentence.document.markup.escape_at(sentence.span[0]):
+        ends = list(accumulate(map(len, texts)))
+        for found in escape.pattern.finditer("".join(texts)):
+            index = bisect_right(ends, found.start())
+            if pieces[index].is_new:
+                texts[index] = escape.spell(found[0])
+    return texts
+
+
+def _with_copies(draft: Draft, linked: Linked) -> Links:
+    """A hold that the model carried over is known to translate itself, and nothing else."""
+    links, view = linked.links.copy(), draft.view.text
+    columns = {start: column for column, (start, _) in enumerate(linked.source.origins)}
+    rows = (row for row, (start, _) in enumerate(linked.target.words) if view[start] == GAP)
+    for row, hold in zip(rows, draft.holds, strict=False):
+        if (column := columns.get(hold.span[0])) is not None:
+            links[row], links[:, column] = 0, 0
+            links[row, column] = 1
+    return links
 
 
 def _capitals(draft: Draft, linked: Linked | None) -> Iterator[Span]:
@@ -62,21 +147,18 @@ def _capitals(draft: Draft, linked: Linked | None) -> Iterator[Span]:
             yield linked.target.words[first][0], linked.target.words[last - 1][1]
 
 
-def _insertion(hold: Hold, count: int, words: Sequence[Span], source: str) -> tuple[int, str]:
-    """Where a hold goes after `count` words, with the spaces that it had around it."""
-    if hold.role == "space":  # it takes the place of the next space
-        spaced = (n for n in range(max(count, 1), len(words)) if words[n - 1][1] < words[n][0])
-        count = next(spaced, count)
+def _insertion(hold: Hold, count: int, words: Sequence[Span], source: str) -> tuple[int, str, str]:
+    """Where a hold goes after `count` words, and the spaces on its left and right."""
     after_word = words[count - 1][1] if count else 0
     before_word = words[count][0] if count < len(words) else after_word
-    if hold.role in ("open", "close", "space"):
-        return before_word if hold.role == "open" else after_word, hold.text
+    if hold.role in ("open", "close"):
+        return before_word if hold.role == "open" else after_word, "", ""
     start, end = hold.span
     left, right = source[start - 1 : start].isspace(), source[end : end + 1].isspace()
     if hold.role == "word":  # it must not run into its new neighbours
         left, right = True, right or after_word < before_word or not count
     if not count:
-        return 0, hold.text + " " * right
+        return 0, "", " " * right
     if left and not right and after_word < before_word:
-        return before_word, hold.text
-    return after_word, " " * left + hold.text
+        return before_word, "", ""
+    return after_word, " " * left, ""
