@@ -1,6 +1,7 @@
 """Puts a document's translated sentences back into its layout."""
 
 from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import regex
@@ -8,6 +9,7 @@ import regex
 from regard.runtime.scheduling.cancellation import interruptible
 from regard.runtime.text.detection import Detection
 from regard.runtime.text.document import Document, Sentence
+from regard.runtime.text.holds import Hold
 from regard.runtime.text.markup import SLOT
 from regard.runtime.text.traced import Span
 from regard.runtime.translation.alignment import SentenceAttention, Word
@@ -153,23 +155,33 @@ class Assembly:
 def _spaced(layout: str, previous: Finished, following: Finished) -> str:
     """The layout between two sentences, with a space only if the target's script has one there."""
     document, before, after = following.sentence.document, previous.sentence, following.sentence
-    view = document.view
-    between = view.text[view.index(before.span[1]) : view.index(after.span[0])]
-    if between.strip(" ") or not document.target:
-        return layout
     span = before.span[1], after.span[0]
     holds = document.holds_in(span)
+    bare = "".join(hold.text for hold in holds)
+    if not document.target or layout.replace(" ", "") != bare.replace(" ", ""):
+        return layout  # it has structure or words of its own
     if regex.split("[-_]", document.target)[0] not in UNSPACED_LANGUAGES:
-        if between or not _UNSPACED.search(before.view.text[-2:] + after.view.text[:1]):
+        edges = before.view.text[-2:] + after.view.text[:1]
+        if not _UNSPACED.search(edges) or _has_space(layout, holds) or _is_label(before, after):
             return layout
         cut = next((hold.span[0] for hold in holds if hold.role == "open"), span[1])
         return f"{document.kept((span[0], cut))} {document.kept((cut, span[1]))}"
-    bare = "".join(hold.text for hold in holds)
     # Markdown's emphasis needs the space, and so do sentences that came back untranslated.
     is_needed = {"*", "_", "~"} & {previous.text[-1:], bare[:1], bare[-1:], following.text[:1]}
     if is_needed or not _UNSPACED.search(previous.text + following.text):
         return layout
-    return bare if layout.replace(" ", "") == bare.replace(" ", "") else layout
+    return bare
+
+
+def _has_space(layout: str, holds: Sequence[Hold]) -> bool:
+    has_own = len(layout) > sum(len(hold.text) for hold in holds)
+    return has_own or any(hold.role == "space" for hold in holds)
+
+
+def _is_label(before: Sentence, after: Sentence) -> bool:
+    """Whether only a tag ends the first of two texts, so that a style sheet sets them apart."""
+    has_tag = before.view.origins[-1, 1] < after.view.origins[0, 0]
+    return bool(has_tag) and before.view.text[-1].isalnum()
 
 
 def _located(attention: SentenceAttention, document: Document) -> SentenceAttention:

@@ -17,7 +17,7 @@ def views(text, format="text", **terms):
     return [each.view.text.replace(GAP, "□") for each in sentences]
 
 
-@given(TEXTS, st.sampled_from(["text", "html", "raw"]))
+@given(TEXTS, st.sampled_from(["text", "html", "markdown", "raw"]))
 def test_splitting_and_rejoining_lose_no_character(text, format):
     document, pieces, read = Document(text, format), [], 0
     for sentence in document.sentences("en"):
@@ -65,7 +65,7 @@ def test_ordinary_text_is_not_held(text):
 @pytest.mark.parametrize(
     ("page", "expected"),
     [
-        ('<p title="a > b">Go <b>on\n  now</b>.</p><p>Stop', ["Go on now.", "Stop"]),
+        ('<p title="a > b">Go <b>on\n  now</b>.</p><p>Stop', ["a > b", "Go on now.", "Stop"]),
         ("Run <code>a <code>b</code> c</code> or <i translate=no>d</i>", ["Run □ or □"]),
         ("<script>if (a<b) say('</p>Hi')</script><pre>a b</pre><!-- No --><style>a{}", []),
         ("<a>Home</a> | <a>Help</a><br>Caf&eacute; &amp; bar", ["Home", "Help", "Café □ bar"]),

@@ -122,7 +122,8 @@ def test_markdown_shows_only_its_prose(text, expected):
         ),
         (
             "vtt",
-            "WEBVTT no\n\nNOTE no\n\nSTYLE\nno {}\n\nno\n0:1.0 --> 0:2.0 a:b\n<v No>One <0:1.5><c.no>two</c>",
+            "WEBVTT no\n\nNOTE no\n\nSTYLE\nno {}\n\n"
+            "no\n0:1.0 --> 0:2.0 a:b\n<v No>One <0:1.5><c.no>two</c>",
             ["One two"],
         ),
     ],

@@ -65,7 +65,8 @@ msgstr[0] ""
 msgstr[1] ""
 msgstr[2] ""
 """
-CUES = "1\n00:00:01,000 --> 00:00:02,000\n{\\an8}The <i>train</i>\nto the\ntown\n\n2\n00:00:03,000 --> 00:00:04,000\n- Train\n- Rain\n"
+CUES = "1\n00:00:01,000 --> 00:00:02,000\n{\\an8}The <i>train</i>\nto the\ntown\n\n"
+CUES += "2\n00:00:03,000 --> 00:00:04,000\n- Train\n- Rain\n"
 WEB_CUES = "WEBVTT\n\nNOTE The train\n\n" + CUES.replace(",", ".").replace("{\\an8}", "<v Ann>")
 
 
@@ -95,8 +96,10 @@ def entries(text):
 
 
 def cues(text):
+    # Braces are plain text in WebVTT.
+    tags = r"<[/a-z][^>]*>" + ("" if text.startswith("WEBVTT") else r"|\{[^}]*\}")
     heads = [block.splitlines()[:2] for block in re.split(r"\n\s*\n", text)]
-    return heads, text.count("-->"), sorted(re.findall(r"<[/a-z][^>]*>|\{[^}]*\}", text))
+    return heads, text.count("-->"), sorted(re.findall(tags, text))
 
 
 SAMPLES = {
@@ -214,7 +217,9 @@ def test_no_element_loses_its_words(seed, output):
     ("text", "format", "pair", "output", "expected"),
     [
         ("你好。再见。\n好。", "text", ("zh", "en"), "Hi.", "Hi. Hi.\nHi."),
-        ("<b>はい。</b><i>いいえ。</i>", "html", ("ja", "en"), "Hi.", "<b>Hi.</b><i>Hi.</i>"),
+        ("<b>はい。</b><i>いいえ。</i>", "html", ("ja", "en"), "Hi.", "<b>Hi.</b> <i>Hi.</i>"),
+        ("<b>価格</b><i>重さ</i>", "html", ("ja", "en"), "Hi", "<b>Hi</b><i>Hi</i>"),
+        ("你好。🎉再见。", "text", ("zh", "en"), "Hi.", "Hi.🎉 Hi."),
         ("<b>はい。</b>いいえ。", "html", ("ja", "en"), "Hi.", "<b>Hi.</b> Hi."),
         ("你好。再见。", "text", ("zh", "ja"), "はい。", "はい。はい。"),
         ("Go on. Stop it.\n- Go", "text", ("en", "zh-Hans"), "好。", "好。好。\n- 好。"),

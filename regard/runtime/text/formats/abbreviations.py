@@ -18,26 +18,25 @@ _DAYS = {
 _SPOONS = {"tbsp": "tablespoon", "tbs": "tablespoon", "tsp": "teaspoon"}
 _OTHERS = {"approx": "approximately", "appt": "appointment", "dept": "department"}
 
-_GOES_ON = (
-    r"(?= ?[\p{Ll}\d,;:)(&/\p{Pd}]| (?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\w*\.? \d)"
-)
 _ABBREVIATION = regex.compile(
-    # The Sun is a star or a newspaper, and a name in capitals may end with it.
-    rf"""\b(?:(?P<short>(?!Sun){"|".join(_DAYS)}|{"|".join(_OTHERS)})
-    |(?P<short>Sun)(?<!\b(?:[Tt]he|\p{{Lu}}\p{{Ll}}++)\ Sun)
-    |(?<=(?P<count>[\d/.½¼¾]{{1,8}})\ )(?P<short>(?i:{"|".join(_SPOONS)})))\b"""
-    + rf"(?:(?P<stop>\.)(?P<inner>(?-x:{_GOES_ON}))?|(?(count)|(?!)))",
-    regex.VERBOSE,
+    rf"\b(?P<short>{'|'.join([*_DAYS, *_OTHERS])})\."
+    rf"|(?<=(?P<count>[\d/.½¼¾]{{1,8}}) )(?P<short>(?i:{'|'.join(_SPOONS)}))\b\.?"
 )
+_GOES_ON = regex.compile(
+    r" ?[\p{Ll}\d,;:)(&/\p{Pd}]| (?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)\w*+\.? \d"
+)
+# At a sentence's end Sun is more often a star, a newspaper or a name than a day.
+_BEFORE_A_DAY = regex.compile(r"(?<=(?:\b(?:on|and|or|to|until|through|every)|&) |\p{Pd} ?)")
 
 
 def spell_out(view: str) -> Iterator[Edit]:
     """A full stop stays where it also ends the sentence."""
     for found in _ABBREVIATION.finditer(view):
-        short = found["short"]
+        short, goes_on = found["short"], _GOES_ON.match(view, found.end())
+        if short == "Sun" and not (goes_on or _BEFORE_A_DAY.match(view, found.start())):
+            continue
         if found["count"]:
-            word = _SPOONS[short.lower()] + "s" * (found["count"] not in ("1", "½", "1/2"))
+            word = _SPOONS[short.lower()] + ("" if found["count"] in ("1", "½", "1/2") else "s")
         else:
             word = _DAYS.get(short) or _OTHERS[short]
-        is_inner = found["inner"] is not None
-        yield Edit(found.start(), found.end() if is_inner else found.end("short"), word)
+        yield Edit(found.start(), found.end() if goes_on else found.end("short"), word)
