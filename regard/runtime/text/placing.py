@@ -16,6 +16,9 @@ from regard.runtime.text.traced import Span
 
 Links = NDArray[Any]
 
+# A word that the translation adds, such as an article, draws on its neighbour by less than this.
+WEAK_GAIN = 0.08
+
 
 @dataclass(eq=False)
 class _Node:
@@ -26,6 +29,8 @@ class _Node:
     children: list["_Node"] = field(default_factory=list)
     need: int = 0
     """How many words it takes for no element within it to be empty."""
+    size: int = 0
+    """How many words it has in the source."""
 
 
 def place(
@@ -51,7 +56,7 @@ def counterpart(span: Span, source: Sequence[Span], links: Links) -> Span:
     if span in source:
         return int(gains.argmax()), int(gains.argmax()) + 1
     everywhere = np.ones(len(links), bool)
-    return _best_free_run(gains, everywhere, ~everywhere, 1, len(links))
+    return _best_free_run(gains, everywhere, ~everywhere, (1, len(links), len(links)))
 
 
 def _nest(holds: Sequence[Hold], source: NDArray[Any]) -> list[_Node]:
@@ -62,9 +67,9 @@ def _nest(holds: Sequence[Hold], source: NDArray[Any]) -> list[_Node]:
         if hold.role == "close" and opened and nodes[opened[-1]].hold.name == hold.name:
             index = opened.pop()
             first, children = nodes[index].hold, nodes[index + 1 :]
-            has_words = _inside((first.span[1], hold.span[0]), source).any()
-            need = max(int(has_words), sum(child.need for child in children))
-            nodes[index:] = [_Node(first, hold, children, need)]
+            size = int(_inside((first.span[1], hold.span[0]), source).sum())
+            need = max(min(size, 1), sum(child.need for child in children))
+            nodes[index:] = [_Node(first, hold, children, need, size)]
         else:
             opened += [len(nodes)] * (hold.role == "open")
             nodes.append(_Node(hold))
@@ -106,7 +111,9 @@ def _seat(
         owed -= node.need
         if (free & ~marks).any():
             spare = int((free & ~marks).sum()) - owed
-            seats[node] = _best_free_run(gains[node], free, marks, node.need, max(spare, 1))
+            seats[node] = _best_free_run(
+                gains[node], free, marks, (node.need, node.size, max(spare, 1))
+            )
             free[slice(*seats[node])] = False
 
     allowed = np.zeros(len(links) + 1, bool)
@@ -124,9 +131,10 @@ def _seat(
 
 
 def _best_free_run(
-    gains: NDArray[Any], free: NDArray[Any], marks: NDArray[Any], fewest: int, most: int
+    gains: NDArray[Any], free: NDArray[Any], marks: NDArray[Any], lengths: tuple[int, int, int]
 ) -> Span:
-    """The run of free words with the largest sum, which leaves enough for the other elements."""
+    """The run of free words with the largest sum, given its fewest, usual and most words."""
+    fewest, usual, most = lengths
     sums, words, taken = (np.concatenate([[0], each.cumsum()]) for each in (gains, ~marks, ~free))
     # [start, end]
     counts = words - words[:, None]
@@ -134,6 +142,8 @@ def _best_free_run(
     enough = possible & (counts >= fewest)
     totals = np.where(enough if enough.any() else possible, sums - sums[:, None], -np.inf)
     start, end = divmod(int(totals.argmax()), len(sums))
+    while counts[start, end] > max(fewest, usual) and (marks[start] or gains[start] < WEAK_GAIN):
+        start += 1
     return start, end
 
 

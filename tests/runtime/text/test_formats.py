@@ -26,6 +26,7 @@ def views(text, format="text"):
         ("Open [the map][m] or [this](a/b.md) for a[i][j].", ["Open the map or this for a[i][j]."]),
         ("[m]: https://a.org 'The map'", []),
         ("| Blue cup | New |\n|Old|Used|", ["Blue cup", "New", "Old", "Used"]),
+        ("\x1b[1;31mIt failed\x1b[0m", ["It failed"]),
         ("Run `a | b` now", ["Run □ now"]),
         (
             "> Shall we meet? I could\r\n> come by.\n>> no way.",

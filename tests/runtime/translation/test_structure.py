@@ -230,3 +230,11 @@ def test_no_element_loses_its_words(seed, output):
 )
 def test_sentences_are_spaced_as_the_target_spaces_them(text, format, pair, output, expected):
     assert translate(text, format, lambda _: output, pair=pair) == expected
+
+
+def test_a_stream_waits_for_attributes_that_fill_many_chunks(translator):
+    page = "<p>The train</p>" + "<img alt=town>" * 150
+    parts = translator.stream(page, "de", "en", format="html")
+    whole = translator.translate(page, "de", "en", format="html")
+    assert "".join(part.text for part in parts) == whole
+    assert elements(whole) == elements(page)

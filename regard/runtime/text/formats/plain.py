@@ -44,7 +44,8 @@ _CODE = regex.compile(r"(?m)^[ \t]*+```[^\f]*?^[ \t]*+```|`[^`\n]{1,300}`")
 _TAG = regex.compile(
     r"<(?P<closing>/)?(?P<name>\d{1,3}|[a-zA-Z][\w-]*+)(?:\s[\w:-]++=[^<>\n]{0,500})?>|\n"
 )
-_OVERRIDE = regex.compile(r"\{\\[^{}\n]*+\}|<v(?:\.[\w.-]++)? [^<>\n]{1,80}>")
+# A subtitle's override or voice, or a terminal's colour.
+_OVERRIDE = regex.compile(r"\{\\[^{}\n]*+\}|<v(?:\.[\w.-]++)? [^<>\n]{1,80}>|\x1b\[[\d;]*+m")
 _HARD_BREAK = regex.compile(r" ?\\N(?:(?<![\p{STerm}:] ?\\N)(?P<runs_on> ?(?=\p{Ll}|I\b))| ?)")
 _LINK = regex.compile(
     r"(?P<open>!?\[)[^\[\]\n]++(?P<close>\](?:\[[^\[\]\n]*+\]"
