@@ -95,11 +95,11 @@ def test_export_takes_flags_over_a_config(command, checkpoints, tmp_path):
 
 
 def test_translate_reads_a_page_and_a_glossary(bundles, tmp_path):
-    (tmp_path / "page.html").write_text('<p title="the town">town</p>')
+    (tmp_path / "page.html").write_text('<p class="the town">town</p>')
     (tmp_path / "terms.tsv").write_bytes("town\tA & B\r\n\r\n".encode("utf-8-sig"))
     options = ["--target", "de", "--model", bundles, "--glossary", tmp_path / "terms.tsv"]
     result = run("translate", tmp_path / "page.html", *options)
-    assert result.stdout == b'<p title="the town">A &amp; B</p>'
+    assert result.stdout == b'<p class="the town">A &amp; B</p>'
 
 
 def test_attention_writes_what_the_server_answers(bundles, client, photo, tmp_path):

@@ -10,9 +10,9 @@ from regard import api
 from regard.cli.flags import MODEL_HELP, flags_from, given, read_document, text_flags, text_options
 from regard.export_options import flags_for
 from regard.runtime.translation.alignment import Kind
-from regard.runtime.translation.answers import attention_answer
 from regard.runtime.vision.maps import Method
 from regard.settings import ModelSettings
+from regard.wire_formats import attention_answer
 
 
 @click.command()

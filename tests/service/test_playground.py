@@ -85,8 +85,8 @@ def test_errors_are_shown_in_words(page, server):
     pick(page, b"hello")
     expect(page.get_by_role("alert").first).to_contain_text("not a picture")
     page.get_by_role("link", name="Text").click()
-    page.get_by_role("textbox").fill("Das ist ein sehr kleines Haus.")
-    expect(page.get_by_role("alert")).to_contain_text("German")
+    page.get_by_role("textbox").fill("La casa es muy pequeña y vivimos en ella.")
+    expect(page.get_by_role("alert")).to_contain_text("Spanish")
 
 
 def test_text_on_a_phone(page, server, client):

@@ -86,8 +86,9 @@ def _protect(codec: Codec, draft: Draft, figures: list[Figure], attempt: int) ->
             edits.append(digits)
         else:
             edits.append(Edit(*figure.span, GAP))
-            written = write_figure(figure, view.text, target)
-            holds.append(Hold(view.origin(figure.span), "number", written, AMOUNT))
+            origin, written = view.origin(figure.span), write_figure(figure, view.text, target)
+            escaped = prompt.sentence.document.escaped(written, origin[0])
+            holds.append(Hold(origin, "number", escaped, AMOUNT))
     sentence = replace(prompt.sentence, view=view.edit(edits), holds=sorted(holds))
     prompts = codec.rewrite([sentence], prompt.pair, attempt, prompt.as_item)
     return [replace(each, original=prompt.original) for each in prompts]

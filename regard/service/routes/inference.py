@@ -10,7 +10,6 @@ from pydantic import BaseModel
 from regard.errors import InputError, UnknownModelError
 from regard.manifest import Task
 from regard.runtime.model import Model
-from regard.runtime.translation.answers import libre_answer
 from regard.runtime.translation.translator import Translator
 from regard.runtime.vision.classifier import Classifier
 from regard.service.context import PlainRoute, admitted, answer, context_of, visit_of
@@ -21,6 +20,7 @@ from regard.service.wire.forms import MAX_TEXTS, from_base64
 from regard.service.wire.schemas import PictureFields, TextFields
 from regard.service.wire.tensors import Inference, Inferred, Tensor, TensorCard, answer_tensors
 from regard.text_files import decode_text
+from regard.wire_formats import libre_answer
 
 router = APIRouter(prefix="/v2", tags=["inference protocol"], route_class=PlainRoute)
 

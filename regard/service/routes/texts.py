@@ -12,7 +12,6 @@ from regard.runtime.text.detection import Detection, detect
 from regard.runtime.text.document import Document, Format
 from regard.runtime.text.languages import is_auto
 from regard.runtime.translation.alignment import Selection
-from regard.runtime.translation.answers import attention_answer, hub_answer, libre_answer
 from regard.runtime.translation.translator import Translator
 from regard.service.context import PlainRoute, admitted, answer, context_of, visit_of
 from regard.service.traffic.visit import Visit
@@ -27,6 +26,7 @@ from regard.service.wire.schemas import (
     TextFields,
     TranslateAnswer,
 )
+from regard.wire_formats import attention_answer, hub_answer, libre_answer
 
 router = APIRouter(tags=["texts"], route_class=PlainRoute)
 

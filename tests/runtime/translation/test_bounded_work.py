@@ -1,6 +1,7 @@
 """Reading a text takes work in proportion to its length, and stops when nobody waits for it."""
 
 import asyncio
+import string
 import threading
 import unicodedata
 
@@ -71,9 +72,13 @@ def test_no_sentence_has_more_words_than_can_be_aligned(translator):
 
 def test_entities_cannot_swell_an_answer(translator, monkeypatch):
     monkeypatch.setattr("regard.runtime.translation.limits.SPARE_CHARACTERS", 0)
-    entities = "".join(f"&#{ord(letter):032};" for letter in "w0123456789you")
+    monkeypatch.setattr("regard.runtime.translation.limits.CHARACTERS_PER_SOURCE_CHARACTER", 8)
+    page = "<p>the train to town</p>" * 200
+    assert translator.translate(page, "de", "en", format="html")
+    letters = string.ascii_letters + string.digits
+    entities = "".join(f"&#{ord(letter):030};" for letter in letters)
     with pytest.raises(LimitError, match="answer would be past"):
-        translator.translate(f"{entities}<p>" + "a<p>" * 200, "de", "en", format="html")
+        translator.translate(page + entities, "de", "en", format="html")
 
 
 @pytest.mark.anyio

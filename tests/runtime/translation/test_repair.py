@@ -38,7 +38,7 @@ def test_a_foreign_item_gets_a_warning_and_a_lone_one_is_refused(translator):
 
 @pytest.mark.parametrize(
     ("text", "written"),
-    [("Delete %d files.", "احذف ٧١ ملفا"), ("Ask {name}.", "\uff30\uff11に聞く")],
+    [("Delete %d files.", "احذف \u0667\u0661 ملفا"), ("Ask {name}.", "\uff30\uff11に聞く")],
 )
 def test_a_stand_in_is_found_in_another_scripts_digits(translator, text, written):
     [prompt] = translator._job([text], Options("de", "en"), None).take(1)

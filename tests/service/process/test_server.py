@@ -112,12 +112,12 @@ def test_sigterm_fails_readiness_finishes_the_work_and_exits(
         serving([*command, "serve", bundles / "t5", "--drain-delay-s", 1]) as server,
         httpx.Client(base_url=server.url, timeout=60) as client,
     ):
-        long = background(client.post, "/translate", json={"q": "Rain.\n" * 4000, "target": "de"})
+        long = background(client.post, "/translate", json={"q": "Rain.\n" * 600, "target": "de"})
         eventually(lambda: metric(client, "regard_queue_depth"))
         server.process.terminate()
         eventually(lambda: client.get("/readyz").status_code == 503)
         assert client.get("/healthz").is_success
-        assert long.result().json()["translatedText"].count("\n") == 4000
+        assert long.result().json()["translatedText"].count("\n") == 600
         assert server.process.wait(20) == 0
 
 

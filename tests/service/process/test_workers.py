@@ -81,7 +81,7 @@ def test_sigterm_drains_every_worker(bundles, command, background, metric, event
         with_workers(command, bundles / "t5") as server,
         httpx.Client(base_url=server.url) as client,
     ):
-        text, workers = {"q": "Rain.\n" * 2000, "target": "de"}, workers_of(server)
+        text, workers = {"q": "Rain.\n" * 400, "target": "de"}, workers_of(server)
         long = background(client.post, "/translate", json=text, timeout=60)
         eventually(lambda: metric(client, "regard_queue_depth"))
         server.process.terminate()

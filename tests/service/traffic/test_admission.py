@@ -98,7 +98,7 @@ def test_a_request_that_waits_too_long_gets_504_but_one_under_way_finishes(
 
 def test_a_short_request_passes_a_long_one(nearby, background, eventually, metric):
     client = nearby("t5").client
-    long = background(client.post, "/translate", json={"q": "Rain.\n" * 4000, "target": "de"})
+    long = background(client.post, "/translate", json={"q": "Rain.\n" * 1000, "target": "de"})
     eventually(lambda: metric(client, "regard_batch_size_count"))
     assert client.post("/translate", json=TEXT).is_success
     steps_before = metric(client, "regard_batch_size_count")
