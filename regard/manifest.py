@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 FORMAT_VERSION = 5
 # The names, shapes and meaning of the graphs' inputs and outputs. A manifest can be migrated and a
 # graph cannot, so the engines must go on running every interface that was released.
-# In 2, a decoder step also gives its best token's log-probability.
+# Interface 2 adds a translator's `confidence` graph.
 GRAPH_INTERFACE = 2
 # Raise it with any change to what an export writes: cached bundles are keyed on it.
 EXPORTER_VERSION = 8

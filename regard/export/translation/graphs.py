@@ -44,8 +44,7 @@ def _step(model: EncoderDecoder, generation: Generation, inputs: Tensors) -> Ten
     )
     allowed = _without_banned(logits, model, generation)
     best = ops.best_index(allowed, model.config.decoder.vocabulary_size)
-    best_score = ops.best_score(allowed.log_softmax(1))
-    outputs = {"best": best, "best_score": best_score, "logits": logits}
+    outputs = {"best": best, "logits": logits}
     # A value that is not finite, anywhere in a row's way, reaches all of that row's logits.
     outputs["first_logit"] = logits.narrow(1, 0, 1)
     for n, cache in enumerate(past):
@@ -53,13 +52,21 @@ def _step(model: EncoderDecoder, generation: Generation, inputs: Tensors) -> Ten
     return outputs
 
 
-def _rank(model: EncoderDecoder, generation: Generation, inputs: Tensors) -> Tensors:
+def _log_probabilities(model: EncoderDecoder, generation: Generation, logits: Tensor) -> Tensor:
     if generation.renormalize:
-        scores = _without_banned(inputs["logits"], model, generation).log_softmax(1)
-    else:
-        scores = _without_banned(inputs["logits"].log_softmax(1), model, generation)
+        return _without_banned(logits, model, generation).log_softmax(1)
+    return _without_banned(logits.log_softmax(1), model, generation)
+
+
+def _rank(model: EncoderDecoder, generation: Generation, inputs: Tensors) -> Tensors:
+    scores = _log_probabilities(model, generation, inputs["logits"])
     best = scores.topk(min(CANDIDATES, model.config.decoder.vocabulary_size))
     return {"scores": best[0], "tokens": best[1]}
+
+
+def _confidence(model: EncoderDecoder, generation: Generation, inputs: Tensors) -> Tensors:
+    """The first of `_rank`'s scores, at a fraction of its cost."""
+    return {"scores": ops.best_score(_log_probabilities(model, generation, inputs["logits"]))}
 
 
 def _move(inputs: Tensors) -> Tensors:
@@ -109,6 +116,7 @@ def translation_traces(model: EncoderDecoder, generation: Generation) -> dict[st
         "encode": trace(partial(_encode, model), encode | table),
         "step": trace(partial(_step, model, generation), step | caches),
         "rank": trace(partial(_rank, model, generation), rank),
+        "confidence": trace(partial(_confidence, model, generation), rank),
         "move": trace(_move, move | table),
         "explain": trace(partial(_explain, model), explain),
     }

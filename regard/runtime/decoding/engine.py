@@ -76,7 +76,7 @@ class SentenceEngine:
             self._past.trim(positions + unused)
             self._memory.trim(lengths + unused)
         outputs = self._step([beam.tokens[-1] for beam in plan.beams], positions, lengths)
-        self._choose(finite(outputs), len(plan.beams))
+        self._choose(finite(outputs)["best"].tolist(), len(plan.beams))
         finished = self._scheduler.retire()
         self._most_rows = max(self._most_rows, len(plan.beams))
         if not self._scheduler.searches and self._most_rows > IDLE_ROWS:
@@ -120,6 +120,7 @@ class SentenceEngine:
         for rows in sizes(self.capacity):
             self._step([token] * rows, [0] * rows, [1] * rows)
             self._rank(rows)
+            self._best_scores(rows)
 
     def score(self, inputs: Arrays) -> NDArray[Any]:
         """Logits after each token of `targets`, [sentences, length, vocabulary], step by step."""
@@ -146,20 +147,17 @@ class SentenceEngine:
         # A page's tags need this for every sentence, while the other cores are busy.
         return finite(self._runner.once("explain", feeds, wide=False))
 
-    def _choose(self, outputs: Arrays, rows: int) -> None:
+    def _choose(self, best: list[int], rows: int) -> None:
         """Let each search take its step, and fetch from the device only what one of them needs."""
-        ranks = None
-        best, scores = outputs["best"].tolist(), None
-        if "best_score" in outputs:  # graphs of interface 1 give it only with the ranks
-            scores = outputs["best_score"].tolist()
+        ranks = scores = None
         for search in self._scheduler.searches:
             if (token := search.forced) is not None:
                 search.extend(token)
             elif search.needs == "best":
                 row = search.beams[0].row or 0
-                if scores is None:
-                    _, scores = ranks = ranks or self._rank(rows)
-                search.extend(best[row], scores[row][0])
+                if search.scored:
+                    scores = scores or self._best_scores(rows)
+                search.extend(best[row], scores[row][0] if scores and search.scored else 0)
             elif search.needs == "ranks":
                 search.branch(*(ranks := ranks or self._rank(rows)))
             else:
@@ -198,6 +196,12 @@ class SentenceEngine:
     def _rank(self, rows: int) -> tuple[list[list[int]], list[list[float]]]:
         outputs = self._runner.repeat("rank", self._device.bucket(rows), {}, self._logits_state)
         return outputs["tokens"].tolist(), outputs["scores"].tolist()
+
+    def _best_scores(self, rows: int) -> list[list[float]]:
+        """Each row's scores, of which the first is its best token's."""
+        graph = "confidence" if self._runner.has("confidence") else "rank"  # interface 1 lacks it
+        outputs = self._runner.repeat(graph, self._device.bucket(rows), {}, self._logits_state)
+        return list(outputs["scores"].tolist())
 
     def _encode_state(self, _: None) -> State:
         return {"table": self._memory.table}

@@ -36,9 +36,19 @@ class Beam:
 
 
 class Search:
-    def __init__(self, source: list[int], width: int, limit: int, generation: Generation) -> None:
-        """Find at most `limit` tokens. A `width` of 1 is greedy search."""
-        self.source, self.width = source, width
+    def __init__(
+        self,
+        source: list[int],
+        width: int,
+        limit: int,
+        generation: Generation,
+        scored: bool = False,
+    ) -> None:
+        """Find at most `limit` tokens. A `width` of 1 is greedy search.
+
+        Greedy search finds its confidence only if it is `scored`, since that costs time.
+        """
+        self.source, self.width, self.scored = source, width, scored
         self._limit, self._generation = limit, generation
         self.restart()
         self.needs: Literal["best", "ranks", "logits"] = "best" if width == 1 else "ranks"
@@ -48,7 +58,7 @@ class Search:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """It goes to another process only before it has begun."""
-        return Search, (self.source, self.width, self._limit, self._generation)
+        return Search, (self.source, self.width, self._limit, self._generation, self.scored)
 
     def restart(self) -> None:
         self.beams = [Beam(self, [self._generation.start_token])]

@@ -68,6 +68,9 @@ class Runner:
         self._sessions = sessions
         self._bindings: dict[Hashable, _Binding] = {}
 
+    def has(self, graph: str) -> bool:
+        return graph in self._sessions.files.graphs
+
     def repeat(
         self,
         graph: str,

@@ -101,7 +101,12 @@ class WorkQueue:
                 self._turns[order.caller] = deque()
                 # A second try finishes what has had its wait already.
                 self._turns.move_to_end(order.caller, last=not order.follows_up)
-            self._turns[order.caller].append(request)
+            own = self._turns[order.caller]
+            # A document's few retries join the steps of its next chunk, and need none of their own.
+            if own and len(order.items) < len(own[-1].waiting):
+                own.appendleft(request)
+            else:
+                own.append(request)
             self._changed.notify(len(order.items))
         if order.deadline is None:
             return await request.answer

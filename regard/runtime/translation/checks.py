@@ -10,7 +10,7 @@ from regard.runtime.text.holds import GAP
 from regard.runtime.translation.draft import Draft
 
 # Mean log-probabilities of a draft's tokens. Below the first, it is tested for being invented.
-DOUBTFUL = -0.55
+DOUBTFUL = -0.6
 UNSURE = -0.8
 # How much likelier a translation's tokens are with its source than with none, in nats a token.
 # Sound ones lie above 1.6, and invented ones below 1.2.

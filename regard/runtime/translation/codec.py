@@ -77,9 +77,8 @@ class Codec:
         generation = self._generation(prompt.pair)
         # No faithful translation is three times its source's length; a loop ends there.
         limit = 3 * len(prompt.tokens) + 16 + generation.min_length
-        return Search(
-            prompt.tokens, width, min(limit, self._spec.max_target_tokens - 1), generation
-        )
+        limit = min(limit, self._spec.max_target_tokens - 1)
+        return Search(prompt.tokens, width, limit, generation, scored=self.verifies)
 
     def scoring(self, draft: Draft) -> Scoring:
         """Of a draft's tokens, for the task's prefix with no sentence after it."""

@@ -70,11 +70,12 @@ def _in_parts(codec: Codec, draft: Draft) -> list[Prompt]:
 _UNSOUND = {Fault.EMPTY, Fault.INVENTED, Fault.LOOP, Fault.FIGURES, Fault.ADDED, Fault.UNCHANGED}
 # In the order in which they are tried.
 REMEDIES = (
+    Remedy({Fault.SHORT}, _in_parts, divides=True),
     Remedy({Fault.FIGURES}, _figures_protected),
-    Remedy(_UNSOUND | {Fault.UNSURE, Fault.SHORT}, _same, beams=BEAMS),
+    Remedy(_UNSOUND | {Fault.UNSURE}, _same, beams=BEAMS),
     Remedy(_UNSOUND | {Fault.UNSURE}, _as_list_item),
     Remedy({Fault.FIGURES, Fault.LOST}, _other_stand_ins),
-    Remedy(_UNSOUND | {Fault.SHORT, Fault.LOST}, _in_parts, divides=True),
+    Remedy(_UNSOUND | {Fault.LOST}, _in_parts, divides=True),
 )
 
 

@@ -26,6 +26,8 @@ from regard.settings import ModelSettings
 MAX_EXPLAINED_CHARACTERS = 100_000
 # In a larger burst, even brief jobs would together hold up the event loop.
 MOST_JOBS_ON_LOOP = 48
+# One may be down to a few retries, while two keep the decoder busy.
+CHUNKS_AT_ONCE = 3
 
 
 class Translator(Model):
@@ -137,7 +139,7 @@ class Translator(Model):
     async def _work(self, job: Job, size: int) -> AsyncGenerator[None]:
         """Translate in chunks that double from `size`, and pause whenever one is accepted.
 
-        Two are under way at once, so the decoder's rows stay full while memory stays flat.
+        A few are under way at once, so the decoder's rows stay full while memory stays flat.
         """
         calm = len(self._under_way) < MOST_JOBS_ON_LOOP
         compute = self._on_loop if job.brief and calm else self._off_loop
@@ -146,7 +148,7 @@ class Translator(Model):
         self._under_way.add(job)
         try:
             while running or not job.exhausted:
-                while len(running) < 2 and not job.exhausted:
+                while len(running) < CHUNKS_AT_ONCE and not job.exhausted:
                     prompts = await compute(job.take, size)
                     work = pipeline.translate(decoder, job, prompts, fallback)
                     running.append(asyncio.create_task(work))

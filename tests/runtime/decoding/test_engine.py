@@ -95,7 +95,7 @@ def test_a_confidence_is_the_mean_log_probability_of_its_tokens(bundles, width):
         return search.results[0]
 
     source = [5, 6, 7]
-    found = run(Search(source, width, 9, generation))
+    found = run(Search(source, width, 9, generation, scored=True))
     inputs = {"sources": [source], "source_lengths": [3], "targets": [[0, *found.tokens[:-1]]]}
     [logits] = engine.score({name: np.array(each) for name, each in inputs.items()})
     steps = range(len(found.tokens))

@@ -62,3 +62,13 @@ async def test_a_deadline_ends_only_work_that_has_not_begun():
     job.finish("done")
     assert (await begun).results == ["done"]
     assert taken(queue, 9) == []
+
+
+async def test_a_callers_small_order_passes_its_own_large_one():
+    queue = WorkQueue()
+    orders = Order(range(10), caller="same"), Order(["retry"], caller="same")
+    waiting = [asyncio.create_task(queue.run(order)) for order in orders]
+    await asyncio.sleep(0)
+    assert [job.item for job in queue.take(3, wait=False)] == ["retry", 0, 1]
+    for task in waiting:
+        task.cancel()
