@@ -67,6 +67,7 @@ def test_nothing_is_dropped_invented_or_mangled(post, text, fields, pattern):
         ("Even if it's just for decoration.", "de", "Dekoration"),
         ("Made from recycled cotton.", "de", "Baumwolle"),
         ("Due on March 3, 2027.", "fr", "3 mars 2027"),
+        ("En route, the mail can pass through any number of other servers.", "de", "kann|können"),
         ("Low battery", "fr", r"^\D+$"),
         ("The mast is 33 feet tall.", "de", "33 Fuß"),
         ("The sofa costs £3,680.", "fr", "3 680 (£|livres)"),

@@ -203,11 +203,13 @@ def _guess(sample: str, **options: object) -> list[_Guess]:
     ]
 
 
-def is_clearly_in(text: str, language: str, rather_than: str) -> bool:
-    """Whether the detector is sure of this language, even when it is told to expect the other."""
+def language_other_than(text: str, expected: str) -> str | None:
+    """The language that the detector is sure of even when it is told to expect another."""
     sample = _sample(text)
     guesses = _guess(sample)
-    if not guesses or guesses[0].percent < 90 or not closest(guesses[0].code, (language,)):
-        return False
-    leaning = _guess(sample, hintLanguageHTTPHeaders=rather_than)
-    return bool(leaning) and leaning[0].code == guesses[0].code
+    if not guesses or guesses[0].percent < 90 or closest(guesses[0].code, (expected,)):
+        return None
+    if expected.partition("-")[0] not in _CODES:  # it would take the language for its nearest
+        return None
+    leaning = _guess(sample, hintLanguageHTTPHeaders=expected)
+    return guesses[0].code if leaning and leaning[0].code == guesses[0].code else None

@@ -5,7 +5,7 @@ from enum import Enum
 
 import regex
 
-from regard.runtime.text.detection import is_clearly_in
+from regard.runtime.text.detection import language_other_than
 from regard.runtime.text.holds import GAP
 from regard.runtime.translation.draft import Draft
 
@@ -35,6 +35,7 @@ class Fault(Enum):
     LOOP = 12, "made the model loop"
     FIGURES = 8, "lost or changed a number in its translation"
     ADDED = 8, "gained a number in its translation"
+    FOREIGN = 5, "may have been translated into another language"
     UNCHANGED = 3, "may not have been translated"
     SHORT = 4, "may be translated only in part"
     LOST = 2, "lost a protected span, which was put back at its likeliest place"
@@ -58,7 +59,7 @@ def _is_invented(draft: Draft) -> bool:
     """An invented sentence is about as likely with no source at all (Sennrich et al., 2024)."""
     if draft.gain is not None and draft.gain < LEAST_GAIN:
         return True
-    return _is_in_source_language(draft) and not _is_copy(draft)
+    return _other_language(draft) == draft.prompt.pair.source and not _is_copy(draft)
 
 
 def _is_unchanged(draft: Draft) -> bool:
@@ -84,6 +85,7 @@ CHECKS: dict[Fault, Callable[[Draft], bool]] = {
     Fault.LOOP: lambda draft: draft.looped,
     Fault.FIGURES: lambda draft: bool(draft.facts.missing),
     Fault.ADDED: lambda draft: draft.facts.adds,
+    Fault.FOREIGN: lambda draft: _other_language(draft) not in (None, draft.prompt.pair.source),
     Fault.UNCHANGED: _is_unchanged,
     Fault.SHORT: _is_short,
     Fault.LOST: lambda draft: bool(draft.lost),
@@ -105,8 +107,7 @@ def _is_copy(draft: Draft) -> bool:
     return sum(word.casefold() in written for word in common) >= COPIED_SHARE * len(common)
 
 
-def _is_in_source_language(draft: Draft) -> bool:
-    """By its words in lower case, since names look foreign in any language."""
-    pair = draft.prompt.pair
+def _other_language(draft: Draft) -> str | None:
+    """That which it is in, if not the target. Names look foreign, so they are left out."""
     words = " ".join(word for word in _WORD.findall(draft.view.text) if not word[0].isupper())
-    return pair.source != pair.target and is_clearly_in(words, pair.source, pair.target)
+    return language_other_than(words, draft.prompt.pair.target)

@@ -67,7 +67,7 @@ def _in_parts(codec: Codec, draft: Draft) -> list[Prompt]:
     return codec.rewrite(parts, prompt.pair, prompt.attempt)
 
 
-_UNSOUND = {Fault.EMPTY, Fault.INVENTED, Fault.LOOP, Fault.FIGURES, Fault.ADDED, Fault.UNCHANGED}
+_UNSOUND = {fault for fault in Fault if fault.misleads} | {Fault.FOREIGN, Fault.UNCHANGED}
 # In the order in which they are tried.
 REMEDIES = (
     Remedy({Fault.SHORT}, _in_parts, divides=True),
