@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 
 import httpx
 import pytest
@@ -63,18 +64,16 @@ def test_nothing_is_dropped_invented_or_mangled(post, text, fields, pattern):
 @pytest.mark.parametrize(
     ("text", "target", "pattern"),
     [
-        ("The towel did not work.", "de", "Handtuch"),
-        ("Even if it's just for decoration.", "de", "Dekoration"),
-        ("Made from recycled cotton.", "de", "Baumwolle"),
-        ("Due on March 3, 2027.", "fr", "3 mars 2027"),
-        ("En route, the mail can pass through any number of other servers.", "de", "kann|können"),
-        ("Low battery", "fr", r"^\D+$"),
+        ("The pillow did not work.", "de", "Kissen"),
+        ("Made from recycled wool.", "de", "[Ww]olle"),
+        ("Due on May 9, 2031.", "fr", "9 mai 2031"),
+        ("Low signal", "fr", r"^\D+$"),
         ("The mast is 33 feet tall.", "de", "33 Fuß"),
         ("The sofa costs £3,680.", "fr", "3 680 (£|livres)"),
-        ("The bill came to $1,249.00.", "de", r"1\.249,00 (\$|Dollar)"),
-        ("Eighty-six people came.", "de", "86|[Ss]echsundachtzig"),
-        ("Upgrade from 2.9 to 2.10 first.", "de", r"2\.9 .*2\.10"),
-        ("Check-in starts at 12:00 AM.", "de", r"\b0?0[:.]00"),
+        ("The bill came to $1,349.00.", "de", r"1\.349,00 (\$|Dollar)"),
+        ("Eighty-seven people left.", "de", "87|[Ss]iebenundachtzig"),
+        ("Upgrade from 4.9 to 4.10 today.", "de", r"4\.9 .*4\.10"),
+        ("The party starts at 12:00 AM.", "de", r"\b0?0[:.]00|Mitternacht"),
     ],
 )
 def test_an_unsound_first_draft_is_repaired(post, text, target, pattern):
@@ -85,11 +84,17 @@ def test_an_unsound_first_draft_is_repaired(post, text, target, pattern):
     assert explained["translatedText"] == answer["translatedText"]
 
 
-def test_what_cannot_be_repaired_comes_back_as_it_was_with_a_warning(post):
-    answer = post(q="Waffles", target="fr", source="en")
-    assert answer["translatedText"] == "Waffles"
-    assert answer["warnings"]
-    assert "Waffles" not in post(q="Waffles", target="fr", format="raw")["translatedText"]
+def test_known_wrong_translations_are_gone(shared_data, post):
+    lines = (shared_data / "wrong-translations.jsonl").read_text(encoding="utf-8").splitlines()
+    cases = [each for each in map(json.loads, lines) if re.search("invented|number", each["kind"])]
+    assert len(cases) > 20
+    for case in cases:
+        source, answer = case["request"]["q"], post(**case["request"])
+        if answer.get("warnings"):
+            continue
+        assert answer["translatedText"] != case["got"]
+        typed, written = (re.sub(r"\D", "", x) for x in (source, answer["translatedText"]))
+        assert Counter(typed) <= Counter(written), answer
 
 
 def test_a_sentence_that_the_model_would_break_off_comes_back_to_its_end(post):

@@ -60,7 +60,7 @@ def test_a_faithful_translation_is_left_alone(source, translation, pair):
         ("Get version 2.10", "Holen Sie Version 2,10", "en de", "Holen Sie Version 2.10"),
         ("We use Python 3.11.", "Wir nutzen Python 3,11.", "en de", "Wir nutzen Python 3.11."),
         ("Ends 12/31/2025.", "Endet 12./31/2025.", "en de", "Endet 12/31/2025."),
-        ("Low battery", "5.2.2 Batterie faible", "en fr", "Batterie faible"),
+        ("Weak signal", "5.2.2 Signal faible", "en fr", "Signal faible"),
     ],
 )
 def test_a_unit_or_a_separator_is_mended_in_place(source, translation, pair, mended):

@@ -1,11 +1,14 @@
 """A random model's drafts are all unsound, which shows what happens when no remedy helps."""
 
+from dataclasses import replace
+
 import pytest
 
 from regard import InputError, Options, load_translator
 from regard.runtime.text.holds import GAP
 from regard.runtime.text.spelling import Speller
 from regard.runtime.text.traced import Traced
+from regard.runtime.translation.checks import find_faults
 from regard.runtime.translation.draft import Draft, read_back
 
 GERMAN = "Das ist ein sehr kleines Haus, und wir wohnen gern darin."
@@ -44,3 +47,22 @@ def test_a_stand_in_is_found_in_another_scripts_digits(translator, text, written
     [prompt] = translator._job([text], Options("de", "en"), None).take(1)
     draft = read_back(Draft(prompt, [], 0, Traced.of(written), looped=False), Speller([]))
     assert (draft.view.text.count(GAP), draft.lost) == (1, [])
+
+
+@pytest.mark.parametrize(
+    ("text", "written", "measures", "faults"),
+    [
+        ("We live in a small house.", "Wir wohnen in einem kleinen Haus.", {}, []),
+        ("We live in a small house.", "Das Essen war gut.", {"gain": 0.5}, ["INVENTED"]),
+        ("We live in a small house.", "Wir wohnen klein.", {"confidence": -1}, ["UNSURE"]),
+        ("We live in a small house.", "We live in a small house.", {}, ["UNCHANGED"]),
+        ("Anna Smith", "Anna Smith", {}, []),
+        ("We live here.", "The room was very clean and the staff were helpful.", {}, ["INVENTED"]),
+        ("We live here.", "Nous habitons dans une très petite maison avec eux.", {}, ["FOREIGN"]),
+        ("We live here.", "…", {}, ["EMPTY"]),
+    ],
+)
+def test_each_fault_is_told_apart(translator, text, written, measures, faults):
+    [prompt] = translator._job([text], Options("de", "en"), None).take(1)
+    draft = Draft(prompt, prompt.tokens, -0.1, Traced.of(written), looped=False)
+    assert [fault.name for fault in find_faults(replace(draft, **measures))] == faults
