@@ -14,7 +14,7 @@ MONEY = {
     "{} pounds": "£|pfund|livre",
 }
 LENGTHS = {
-    "{} feet": "fuß|pied",
+    "{} feet": "fuß|pied|ft",
     "{} yards": "yard|verge",
     "{} miles": "meile|mile|mille",
     "{} inches": "zoll|inch|pouce",

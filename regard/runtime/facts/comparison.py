@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from itertools import pairwise
 
 import regex
 
 from regard.runtime.facts.conventions import Conventions, plain
-from regard.runtime.facts.figures import Code, Figure, Quantity, Time, find_figures
+from regard.runtime.facts.figures import Code, Figure, Quantity, Time, find_figures, spelled_ranges
 from regard.runtime.facts.numerals import (
     MONEY_SCALES,
     Amount,
@@ -21,6 +22,7 @@ from regard.runtime.text.traced import Edit, Span
 
 _DIGIT = regex.compile(r"\d")
 _NUMBER = regex.compile(r"\d{1,3}(?:[ \xa0\u202f]\d{3})+(?:[.,]\d+)?(?!\d)|\d+(?:[.,'\u2019]\d+)*")
+_SMALL_NUMBER = regex.compile(r"\b\d\d?\b")
 _UNSPACED_NUMBER = regex.compile(r"\d+(?:[.,'\u2019]\d+)*")
 _TIME = regex.compile(
     r"(?<!\d|\d[.,:])(\d\d?)(?:(?:[:.,]| ?\p{L}{1,6} ?)(\d\d))?(?!\d)(?: ?(?i:([ap])\.? ?m\b))?"
@@ -49,9 +51,23 @@ def compare(
 ) -> Comparison:
     """`held` are the places in the translation where protected amounts will be put back."""
     figures = find_figures(source, from_)
-    if not (figures or held or _DIGIT.search(translation)):
-        return Comparison()
-    return _Matcher(source, translation, from_, to).match(figures, held)
+    found = Comparison()
+    if figures or held or _DIGIT.search(translation):
+        found = _Matcher(source, translation, from_, to).match(figures, held)
+    for low, high in spelled_ranges(source, from_):
+        if low not in figures and not _has_range(translation, int(low.value), to):
+            found.missing = sorted({*found.missing, low, high}, key=lambda each: each.span)
+    return found
+
+
+def _has_range(text: str, low: int, language: Conventions) -> bool:
+    """Whether this number and the next stand close together, in words or in digits."""
+    numbers = [(each.span(), int(each[0])) for each in _SMALL_NUMBER.finditer(text)]
+    numbers += spelled_numbers(text, language.cardinals)
+    return any(
+        (first, second) == (low, low + 1) and len(text[before[1] : after[0]].split()) <= 2
+        for (before, first), (after, second) in pairwise(sorted(numbers))
+    )
 
 
 class _Matcher:
@@ -119,7 +135,8 @@ class _Matcher:
             fitting = [x for x in waiting if value is not None and _states(value, amount, x)]
             if fitting:
                 quantity = max(fitting, key=lambda each: bool(each.amount.units & amount.units))
-                if self._settle(quantity, amount, misspelled=value != own):
+                spaced = self._to.group != " " and len(digits.split()) > 1
+                if self._settle(quantity, amount, misspelled=spaced or value != own):
                     waiting.remove(quantity)
                 return
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import pairwise
 
 import regex
 
@@ -29,6 +30,7 @@ _SPACED_FIGURE = regex.compile(_FIGURES.replace("SPACED", f"{_SPACED}|"))
 _NUMBERS = regex.compile(
     r"(?P<number>\d(?:[.,' \xa0\u202f]?\d)*+)(?:[-/:](?P<number>[\d.,]++))?('?\p{L}*+)"
 )
+_ONE_SHORT_WORD = regex.compile(r" \p{L}{1,4} ")
 _PHONE_OR_PADDED = regex.compile(r"\d{3}-\d{4}|(?!0\d$).*?(?<![\d.,' \xa0\u202f])0\d.*")
 _ABOUT_VERSIONS = regex.compile(
     r"(?i)\b(?:versi|up(?:grad|dat)|downgrad|release\b|firmware|install)"
@@ -80,6 +82,16 @@ def find_figures(text: str, language: Conventions) -> list[Figure]:
         if not figures or figures[-1].span[1] <= figure.span[0]:
             figures.append(figure)
     return figures
+
+
+def spelled_ranges(text: str, language: Conventions) -> Iterator[tuple[Quantity, Quantity]]:
+    """Such as "one or two", which models shorten to one of its ends."""
+    for (low, first), (high, second) in pairwise(spelled_numbers(text, language.cardinals)):
+        if second == first + 1 and _ONE_SHORT_WORD.fullmatch(text, low[1], high[0]):
+            yield (
+                Quantity(amount_at(text, low, language), Decimal(first), spelled=True),
+                Quantity(amount_at(text, high, language), Decimal(second), spelled=True),
+            )
 
 
 def _in_digits(text: str, language: Conventions) -> Iterator[Figure]:

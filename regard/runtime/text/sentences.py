@@ -19,9 +19,11 @@ _LINE_START = regex.compile(
 _LETTER = regex.compile(r"\p{L}")
 _STOP_BEFORE_CAPITAL = regex.compile(r"(?<=\p{Ll}[.!?]) +(?=\p{Lu})")
 _ENCLOSING = regex.compile(r"""[\p{Pi}\p{Pf}\p{Ps}\p{Pe}"']""")
-# The splitter knows few abbreviations. A short word is one if the sentence goes on in lower case.
+# The splitter knows few abbreviations. A short word within a sentence is one if that goes on in
+# lower case, and these are wherever they stand.
 _AFTER_ABBREVIATION = regex.compile(
-    r"(?<=\b\p{L}{1,6}\. +)(?:\p{Ll}++\b(?![.@]\w)|(?<=\b(?i:est|ext|max|min|qty|ref|tel)\. +)\d)"
+    r"(?<=[^\s.!?][ (]\p{L}{1,6}\. +)\p{Ll}++\b(?![.@]\w)"
+    r"|(?<=\b(?i:est|ext|max|min|qty|ref|tel)\. +)[\d\p{Ll}]"
 )
 _CAPITAL_FIRST = regex.compile(r"\P{L}*+\p{Lu}")
 # The splitter's time grows faster than its input, so it gets a long line in parts.

@@ -39,6 +39,7 @@ def judged(source, translation, pair, held=()):
         ("Il y a 12 500 habitants.", "It has 12,500 people.", "fr en"),
         ("It has 2 million people.", "它有200万人。", "en zh"),
         ("It weighs 5 kg.", "Он весит 5 килограммов.", "en ru"),
+        ("In two or three days.", "In zwei bis 3 Tagen.", "en de"),
         ("Room 12", "Rum 12", "qaa qab"),
     ],
 )
@@ -53,6 +54,7 @@ def test_a_faithful_translation_is_left_alone(source, translation, pair):
         ("It is ten yards.", "C'est dix mètres.", "en fr", "C'est 10 yards."),
         ("Pay £3,680 now.", "Payez 3 680 $ ici.", "en fr", "Payez 3 680 £ ici."),
         ("It is $1,500.", "Es sind $1,500.", "en de", "Es sind 1.500 $."),
+        ("12,500 came", "12 500 kamen", "en de", "12.500 kamen"),
         ("1,000,000 came", "1,000,000 kamen", "en de", "1.000.000 kamen"),
         ("It weighs 1.500 kg.", "Es wiegt 1.500 kg.", "en de", "Es wiegt 1,500 kg."),
         ("$2 billion", "2 Billionen Dollar", "en de", "2 Milliarden $"),
@@ -75,6 +77,7 @@ def test_a_unit_or_a_separator_is_mended_in_place(source, translation, pair, men
         ("Save 15 today.", "Sparen Sie 15 € heute.", ["15"], False),
         ("It was 5 million.", "Es waren 5.", ["5 million"], False),
         ("Seventy-four came.", "Siebzig kamen.", ["Seventy-four"], False),
+        ("In one or two years.", "Ein Plan nur für zwei Jahre.", ["one", "two years"], False),
         ("At 7 p.m. sharp", "Um 7 Uhr", ["7 p.m."], True),
         ("At 12:00 AM", "Um 12:00 Uhr", ["12:00 AM"], True),
         ("Your PIN is 0071.", "Ihre PIN ist 71.", ["0071"], True),
