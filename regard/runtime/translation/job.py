@@ -123,12 +123,10 @@ class Job:
         if is_auto(self.options.source):
             detected = detect(document.view.text, sources)
             language = detected.language
-            # A model from English to English, say, is there to rewrite such a text.
-            if closest(language, (pair.target,)) and sources != (language,):
-                if language not in sources or detected.confidence:
-                    self._pass_through(text, detected, None)
-                    return None
-            elif language not in sources:
+            if _is_in_target(detected, sources, pair.target):
+                self._pass_through(text, detected, None)
+                return None
+            if language not in sources:
                 if alone:
                     choose_source(document.view.text, sources)  # raises, and names the language
                 warning = (
@@ -145,3 +143,10 @@ class Job:
         self._assemblies[untouched] = Assembly(untouched, detected)
         if warning:
             self._warnings[untouched] = [warning]
+
+
+def _is_in_target(detected: Detection, sources: tuple[str, ...], target: str) -> bool:
+    if detected.language not in sources:
+        return bool(closest(detected.language, (target,)))
+    # A model from English to English alone is there to rewrite such a text.
+    return detected.language == target and len(sources) > 1 and detected.confidence > 0
