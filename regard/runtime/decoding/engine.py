@@ -154,10 +154,11 @@ class SentenceEngine:
             if (token := search.forced) is not None:
                 search.extend(token)
             elif search.needs == "best":
-                row = search.beams[0].row or 0
+                row, score = search.beams[0].row or 0, 0.0
                 if search.scored:
                     scores = scores or self._best_scores(rows)
-                search.extend(best[row], scores[row][0] if scores and search.scored else 0)
+                    score = scores[row][0]
+                search.extend(best[row], score)
             elif search.needs == "ranks":
                 search.branch(*(ranks := ranks or self._rank(rows)))
             else:

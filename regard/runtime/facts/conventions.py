@@ -69,7 +69,6 @@ CURRENCIES = {
     "MXN": ("mxn",),
     "PLN": ("zł", "pln"),
 }
-SCALES = (10**3, 10**6, 10**9, 10**12)
 LARGEST_SPELLED = 100
 # CLDR keeps a language's other spellings, such as metre, under a region.
 _SPELLINGS = {"en": "en_GB"}
