@@ -10,13 +10,13 @@ import pytest
 import safetensors.torch
 
 from benchmarks.random_models import TOY, save_random_model
-from regard import catalog, load_translator
+from regard import catalog, export_cache, load_translator
 from regard.bundle import Bundle
 from regard.export import export_bundle
 
 # Runs the command line as a base install would: the export extra's packages cannot be imported.
 WITHOUT_EXTRA = (
-    f"import sys; sys.modules.update(dict.fromkeys({catalog.EXPORT_MODULES}));"
+    f"import sys; sys.modules.update(dict.fromkeys({export_cache.EXPORT_MODULES}));"
     "from regard.cli import main; main()"
 )
 

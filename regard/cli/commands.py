@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, get_args
 
 import click
 
-from regard import api, catalog
+from regard import api
 from regard.cli.flags import (
     EXISTING,
     MODEL_HELP,
@@ -19,6 +19,7 @@ from regard.cli.flags import (
     text_options,
 )
 from regard.cli.terminal import printable, progress_bar, with_progress
+from regard.export_cache import require_export_extra
 from regard.export_options import OPTIONS_FILE, ExportOptions
 from regard.manifest import Precision
 from regard.runtime.vision.folders import find_pictures
@@ -68,7 +69,7 @@ def export(source: str, output: Path, **options: Any) -> None:
     SOURCE is a Hugging Face model id, a checkpoint folder or a file of weights. The options from
     --base on say what a bare file cannot, and override what a config says.
     """
-    catalog.require_export_extra(source)
+    require_export_extra(source)
     from regard.export import export_bundle
 
     click.echo(export_bundle(source, output, **given(options)).describe())
