@@ -212,10 +212,12 @@ class _Matcher:
         values = [value for _, value in spelled_numbers(source, words)]
         if (value := value_of(digits, self._to)) in values:
             return True
+        if value is None or value < 100:
+            return False
         # "half a million", "two hundred": too many ways to say it to work them out.
-        large = 100 in values or any(spelled_numbers(source, self._from.scales))
-        large |= any(name.split()[-1] in plain(source) for name, n in words.items() if n == 100)
-        return value is not None and value >= 100 and large
+        if 100 in values or any(spelled_numbers(source, self._from.scales)):
+            return True
+        return any(name.split()[-1] in plain(source) for name, n in words.items() if n == 100)
 
     def _drop_unit_around(self, place: int) -> None:
         """A model may give a unit to the stand-in of an amount, which has its own."""

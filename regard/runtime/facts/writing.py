@@ -22,8 +22,8 @@ def write_figure(figure: Figure, source: str, language: Conventions) -> str:
 def write_number(quantity: Quantity, source: str, language: Conventions) -> str:
     """With as many decimals as the source has, and in groups only if it is."""
     typed = source[slice(*quantity.amount.number)]
-    separators = len(regex.findall(r"\D", typed)) - (quantity.value.as_tuple().exponent != 0)
-    grouped = separators > 0 and not quantity.spelled
+    decimal_points = 0 if quantity.value.as_tuple().exponent == 0 else 1
+    grouped = len(regex.findall(r"\D", typed)) > decimal_points and not quantity.spelled
     digits = f"{quantity.value:,f}" if grouped else f"{quantity.value:f}"
     return digits.translate({ord(","): language.group, ord("."): language.decimal})
 

@@ -114,7 +114,10 @@ class Document:
         (start, end), holds = span, self.markup.holds
         first, last, depth = self.markup.index(start), self.markup.index(end), 0
         for hold in holds[first:last]:
-            depth += (hold.role == "open") - (hold.role == "close")
+            if hold.role == "open":
+                depth += 1
+            elif hold.role == "close":
+                depth -= 1
             if depth < 0:
                 depth, before = 0, holds[first - 1]
                 if before.role == "open" and before.span[1] == start:

@@ -45,7 +45,7 @@ _LISTED = {code: frozenset(f"{_GREETINGS[code]} {_OTHERS[code]}".split()) for co
 
 def count_everyday_words(words: Sequence[str], language: str) -> int:
     """How many of these lower-case words are among a language's everyday ones."""
-    return sum(word in _LISTED.get(language, ()) for word in words)
+    return sum(1 for word in words if word in _LISTED.get(language, ()))
 
 
 def everyday_language(words: Sequence[str]) -> str | None:

@@ -71,7 +71,8 @@ def _nest(holds: Sequence[Hold], source: NDArray[Any]) -> list[_Node]:
             need = max(min(size, 1), sum(child.need for child in children))
             nodes[index:] = [_Node(first, hold, children, need, size)]
         else:
-            opened += [len(nodes)] * (hold.role == "open")
+            if hold.role == "open":
+                opened.append(len(nodes))
             nodes.append(_Node(hold))
     return nodes
 

@@ -71,7 +71,7 @@ class Speller:
 
 def _is_written_in(script: regex.Pattern[str], words: Sequence[str]) -> bool:
     """Whether a fair part of a list is in this script. Any list has a few foreign words."""
-    return 5 * sum(bool(script.search(word)) for word in words) > len(words)
+    return 5 * sum(1 for word in words if script.search(word)) > len(words)
 
 
 def _shared_start(first: str, second: str) -> str:

@@ -66,7 +66,7 @@ def _is_unchanged(draft: Draft) -> bool:
     """A name or an abbreviation is its own translation."""
     words = _WORD.findall(draft.prompt.reads.text)
     if all(map(str.isupper, words)):
-        is_name = sum(len(word) > LONGEST_ABBREVIATION for word in words) < 2
+        is_name = sum(1 for word in words if len(word) > LONGEST_ABBREVIATION) < 2
     else:
         is_name = len(words) > 1 and all(word[0].isupper() for word in words)
     return not is_name and draft.prompt.pair.source != draft.prompt.pair.target and _is_copy(draft)
@@ -104,7 +104,8 @@ def _is_copy(draft: Draft) -> bool:
     common = [word for word in read if word.islower()]
     if len(common) < 3:
         return written == [word.casefold() for word in read]
-    return sum(word.casefold() in written for word in common) >= COPIED_SHARE * len(common)
+    copied = [word for word in common if word.casefold() in written]
+    return len(copied) >= COPIED_SHARE * len(common)
 
 
 def _other_language(draft: Draft) -> str | None:

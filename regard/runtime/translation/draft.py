@@ -68,7 +68,7 @@ def read_back(draft: Draft, speller: Speller) -> Draft:
     unspelled = UNKNOWN in view.text
     # A model's own line breaks or gaps would pass for the user's.
     strays = regex.finditer(rf"\A\s+|\s+\Z|[{GAP}{UNKNOWN}]|[\n\r\t]+", view.text)
-    view = view.edit(Edit(*each.span(), " " * _is_inner_space(each)) for each in strays)
+    view = view.edit(Edit(*each.span(), " " if _is_inner_space(each) else "") for each in strays)
     if "…" in prompt.sentence.view.text:
         view = view.edit(Edit(*each.span(), "…") for each in regex.finditer(r"\.{3}", view.text))
     if prompt.accented:

@@ -102,7 +102,9 @@ def write_prompt(
         right = bool(_TOUCHES.match(reads.text, end))
         stand_ins.append(StandIn(name, gaps[0], own, (left, right)))
         # A vocabulary of whole words has no stand-in to copy; attention then finds the place.
-        written = " " * left + name + " " * right if tokenizer.spells(name) else " "
+        written = " "
+        if tokenizer.spells(name):
+            written = (" " if left else "") + name + (" " if right else "")
         edits.append(Edit(start, end, written))
     reads = reads.edit(edits)
     prefix = pair.prefix + (LIST_MARK if as_item else "")

@@ -58,7 +58,7 @@ def render(draft: Draft, linked: Linked | None) -> Rendered:
             # The translation has fewer words than elements, so this one keeps its own.
             own = _source_text((previous[1].span[1], hold.span[0]), sentence).replace(GAP, "")
             before[last] += _cells(own, [], sentence)
-            left, right = "", " " * bool(own and count < len(words))
+            left, right = "", (" " if own and count < len(words) else "")
         if hold.role == "open" and not before[last] and count == len(words) > 0:
             left = " "
         before[last] += [_Piece(left), *_written(hold, sentence), _Piece(right)]
@@ -158,7 +158,7 @@ def _insertion(hold: Hold, count: int, words: Sequence[Span], source: str) -> tu
     if hold.role == "word":  # it must not run into its new neighbours
         left, right = True, right or after_word < before_word or not count
     if not count:
-        return 0, "", " " * right
+        return 0, "", " " if right else ""
     if left and not right and after_word < before_word:
         return before_word, "", ""
-    return after_word, " " * left, ""
+    return after_word, " " if left else "", ""

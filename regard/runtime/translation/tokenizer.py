@@ -119,7 +119,8 @@ class Tokenizer:
 
     def source_spans(self, text: str, language: str) -> list[Span]:
         """The characters of each token that `encode` gives."""
-        return [*[(0, 0)] * (language in self._starts), *self._tokenizer.encode(text).offsets]
+        spans = list(self._tokenizer.encode(text).offsets)
+        return [(0, 0), *spans] if language in self._starts else spans
 
     def target_spans(self, tokens: Sequence[int], mark_unknown: bool) -> list[Span]:
         """Each token's characters in the decoded text."""

@@ -121,7 +121,8 @@ def _noting(name: str, rule: Rule) -> Rule:
             tokens = [state.tokens[each.token] for each in state.delimiters[delimiters:]]
             label_end = 0
             if name in ("link", "image"):
-                label_end = state.md.helpers.parseLinkLabel(state, start + (name == "image"))
+                bracket = start + 1 if name == "image" else start
+                label_end = state.md.helpers.parseLinkLabel(state, bracket)
             state.env["matches"].append(_Match(name, start, state.pos, tokens, label_end))
         return True
 
