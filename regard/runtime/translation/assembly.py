@@ -18,7 +18,10 @@ QUOTED_CHARACTERS = 40
 # They put no space between sentences. Thai has none between words, but one there.
 UNSPACED_LANGUAGES = {"zh", "ja", "yue", "cmn", "wuu", "lzh"}
 
-_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\u3000-\u303f\uff00-\uff65]")
+# Unlike `writing_systems.UNSPACED`, which is about words, this has the marks that end a sentence.
+_UNSPACED_SENTENCE = regex.compile(
+    r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\u3000-\u303f\uff00-\uff65]"
+)
 _SLOTS = regex.compile(rf"{SLOT}(\d+){SLOT}")
 
 
@@ -162,13 +165,17 @@ def _spaced(layout: str, previous: Finished, following: Finished) -> str:
         return layout  # it has structure or words of its own
     if regex.split("[-_]", document.target)[0] not in UNSPACED_LANGUAGES:
         edges = before.view.text[-2:] + after.view.text[:1]
-        if not _UNSPACED.search(edges) or _has_space(layout, holds) or _is_label(before, after):
+        if (
+            not _UNSPACED_SENTENCE.search(edges)
+            or _has_space(layout, holds)
+            or _is_label(before, after)
+        ):
             return layout
         cut = next((hold.span[0] for hold in holds if hold.role == "open"), span[1])
         return f"{document.kept((span[0], cut))} {document.kept((cut, span[1]))}"
     # Markdown's emphasis needs the space, and so do sentences that came back untranslated.
     is_needed = {"*", "_", "~"} & {previous.text[-1:], bare[:1], bare[-1:], following.text[:1]}
-    if is_needed or not _UNSPACED.search(previous.text + following.text):
+    if is_needed or not _UNSPACED_SENTENCE.search(previous.text + following.text):
         return layout
     return bare
 

@@ -1,6 +1,5 @@
 """What can be wrong with a draft. Each check holds for any model and any pair of languages."""
 
-from collections.abc import Callable
 from enum import Enum
 
 import regex
@@ -55,11 +54,9 @@ def _is_empty(draft: Draft) -> bool:
     return not _CONTENT.search(draft.view.text)
 
 
-def _is_invented(draft: Draft) -> bool:
-    """An invented sentence is about as likely with no source at all (Sennrich et al., 2024)."""
-    if draft.gain is not None and draft.gain < LEAST_GAIN:
-        return True
-    return _other_language(draft) == draft.prompt.pair.source and not _is_copy(draft)
+def _ignores_source(draft: Draft) -> bool:
+    """Tell whether a draft is about as likely with no source at all (Sennrich et al., 2024)."""
+    return draft.gain is not None and draft.gain < LEAST_GAIN
 
 
 def _is_unchanged(draft: Draft) -> bool:
@@ -79,23 +76,29 @@ def _is_short(draft: Draft) -> bool:
     return length >= LONG_TOKENS // 3 and len(draft.output) < SHORTEST_SHARE * length
 
 
-CHECKS: dict[Fault, Callable[[Draft], bool]] = {
-    Fault.EMPTY: _is_empty,
-    Fault.INVENTED: _is_invented,
-    Fault.LOOP: lambda draft: draft.looped,
-    Fault.FIGURES: lambda draft: bool(draft.facts.missing),
-    Fault.ADDED: lambda draft: draft.facts.adds,
-    Fault.FOREIGN: lambda draft: _other_language(draft) not in (None, draft.prompt.pair.source),
-    Fault.UNCHANGED: _is_unchanged,
-    Fault.SHORT: _is_short,
-    Fault.LOST: lambda draft: bool(draft.lost),
-    Fault.UNSURE: lambda draft: draft.confidence < UNSURE,
-    Fault.UNSPELLED: lambda draft: draft.unspelled,
-}
-
-
 def find_faults(draft: Draft) -> list[Fault]:
-    return [fault for fault, check in CHECKS.items() if check(draft)]
+    source, language = draft.prompt.pair.source, _other_language(draft)
+    found = {
+        Fault.EMPTY: _is_empty(draft),
+        Fault.INVENTED: _ignores_source(draft) or (language == source and not _is_copy(draft)),
+        Fault.LOOP: draft.looped,
+        Fault.FIGURES: bool(draft.facts.missing),
+        Fault.ADDED: draft.facts.adds,
+        Fault.FOREIGN: language not in (None, source),
+        Fault.UNCHANGED: _is_unchanged(draft),
+        Fault.SHORT: _is_short(draft),
+        Fault.LOST: bool(draft.lost),
+        Fault.UNSURE: draft.confidence < UNSURE,
+        Fault.UNSPELLED: draft.unspelled,
+    }
+    return [fault for fault in Fault if found[fault]]
+
+
+def faults_after_scoring(scored: Draft, faults: list[Fault]) -> list[Fault]:
+    """Update the faults found before a draft's `gain` was known, without repeating the checks."""
+    if not _ignores_source(scored):
+        return faults
+    return [fault for fault in Fault if fault in faults or fault is Fault.INVENTED]
 
 
 def _is_copy(draft: Draft) -> bool:

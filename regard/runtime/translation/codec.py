@@ -23,7 +23,7 @@ from regard.runtime.text.spelling import Speller
 from regard.runtime.text.traced import Traced
 from regard.runtime.translation.alignment import Side, count_words
 from regard.runtime.translation.draft import Draft, cut_loop, read_back
-from regard.runtime.translation.prompt import LIST_MARK, Prompt, bare_prompt, framing, write_prompt
+from regard.runtime.translation.prompt import LIST_MARK, Prompt, bare_prompt, write_prompt
 from regard.runtime.translation.tokenizer import Tokenizer
 
 # Models learn from sentences, and leave out parts of anything much longer.
@@ -83,7 +83,8 @@ class Codec:
     def scoring(self, draft: Draft) -> Scoring:
         """Of a draft's tokens, for the task's prefix with no sentence after it."""
         pair = draft.prompt.pair
-        unprompted = framing(self._source, pair) or [self._spec.generation.end_token]
+        prefix = self._source.encode_prefix(pair.prefix, pair.source)
+        unprompted = prefix or [self._spec.generation.end_token]
         return Scoring(unprompted, draft.output, self._generation(pair))
 
     def read(self, prompt: Prompt, found: Hypothesis) -> Draft:

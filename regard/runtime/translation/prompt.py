@@ -64,12 +64,7 @@ class Prompt:
 
     @property
     def prefix(self) -> str:
-        return self.pair.prefix + (LIST_MARK if self.as_item else "")
-
-
-def framing(tokenizer: Tokenizer, pair: LanguagePair) -> list[int]:
-    """The tokens of a prompt with no sentence."""
-    return tokenizer.encode(pair.prefix, pair.source)
+        return _prefix(self.pair, self.as_item)
 
 
 def bare_prompt(sentence: Sentence, pair: LanguagePair, tokenizer: Tokenizer) -> Prompt:
@@ -107,9 +102,8 @@ def write_prompt(
             written = (" " if left else "") + name + (" " if right else "")
         edits.append(Edit(start, end, written))
     reads = reads.edit(edits)
-    prefix = pair.prefix + (LIST_MARK if as_item else "")
-    tokens = tokenizer.encode(prefix + reads.text, pair.source)
-    length = len(tokens) - len(framing(tokenizer, pair))
+    tokens = tokenizer.encode(_prefix(pair, as_item) + reads.text, pair.source)
+    length = len(tokens) - len(tokenizer.encode_prefix(pair.prefix, pair.source))
     return Prompt(
         sentence,
         pair,
@@ -123,6 +117,10 @@ def write_prompt(
         attempt,
         as_item,
     )
+
+
+def _prefix(pair: LanguagePair, as_item: bool) -> str:
+    return pair.prefix + LIST_MARK if as_item else pair.prefix
 
 
 def _names(letters: str, text: str) -> Iterator[str]:

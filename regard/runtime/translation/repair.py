@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from regard.runtime.translation.checks import DOUBTFUL, Fault, find_faults
+from regard.runtime.translation.checks import DOUBTFUL, Fault, faults_after_scoring, find_faults
 from regard.runtime.translation.decoder import Decoder
 from regard.runtime.translation.draft import Draft
 from regard.runtime.translation.remedies import REMEDIES
@@ -37,11 +37,9 @@ def unverified(draft: Draft) -> Verified:
 
 
 async def verify(decoder: Decoder, drafts: Sequence[Draft], all_doubtful: bool) -> list[Verified]:
-    """The test for invention runs the model again, so only doubtful drafts get it."""
-    doubtful = [x for x in drafts if not x.looped and (all_doubtful or x.confidence < DOUBTFUL)]
-    scored = dict(zip(doubtful, await decoder.with_gain(doubtful), strict=True)) if doubtful else {}
-    tested = [scored.get(each, each) for each in drafts]
-    return await decoder.compute(lambda: [Verified(each, find_faults(each)) for each in tested])
+    """Find each draft's faults. Only doubtful ones get the costly test for hallucination."""
+    checked = await decoder.compute(partial(_check, drafts))
+    return await _score_doubtful(decoder, checked, all_doubtful)
 
 
 async def repair_all(
@@ -56,6 +54,26 @@ async def repair_all(
         for task in repairs:
             task.cancel()
     return [part for each in verified for part in (next(repaired) if each.faults else [each])]
+
+
+def _check(drafts: Sequence[Draft]) -> list[Verified]:
+    return [Verified(draft, find_faults(draft)) for draft in drafts]
+
+
+async def _score_doubtful(
+    decoder: Decoder, checked: list[Verified], all_doubtful: bool
+) -> list[Verified]:
+    """Test doubtful drafts for hallucination, which runs the model again without their source."""
+    drafts = (each.draft for each in checked)
+    doubtful = [x for x in drafts if not x.looped and (all_doubtful or x.confidence < DOUBTFUL)]
+    if not doubtful:
+        return checked
+    scored = dict(zip(doubtful, await decoder.with_gain(doubtful), strict=True))
+    drafts = (scored.get(each.draft, each.draft) for each in checked)
+    return [
+        Verified(draft, faults_after_scoring(draft, each.faults))
+        for draft, each in zip(drafts, checked, strict=True)
+    ]
 
 
 async def _repair(decoder: Decoder, best: Verified, width: int, may_divide: bool) -> list[Verified]:
@@ -82,10 +100,11 @@ async def _repair(decoder: Decoder, best: Verified, width: int, may_divide: bool
 async def _better(decoder: Decoder, best: Verified, drafts: list[Draft], suspect: bool) -> Verified:
     """Beams find likely sentences, and an invention is one; so after a doubt, all are tested."""
     new = [each for each in drafts if each.output != best.draft.output]
-    weights = await decoder.compute(lambda: [penalty([Verified(x, find_faults(x))]) for x in new])
-    fewest = min([*weights, penalty([best])])
-    hopeful = [each for each, weight in zip(new, weights, strict=True) if weight <= fewest]
-    candidates = await verify(decoder, hopeful[: TESTED_CANDIDATES if suspect else 1], suspect)
+    checked = await decoder.compute(partial(_check, new))
+    fewest = min(penalty([each]) for each in [*checked, best])
+    hopeful = [each for each in checked if penalty([each]) <= fewest]
+    tested = hopeful[: TESTED_CANDIDATES if suspect else 1]
+    candidates = await _score_doubtful(decoder, tested, suspect)
     for each in candidates:
         comparable = each.draft.gain is not None and best.draft.gain is not None
         likelier = comparable and each.merit > best.merit and each.faults == best.faults

@@ -64,12 +64,19 @@ class Tokenizer:
         self._unknown = set(self._bare("\U0010fffd")) & self._markers.keys()
         self._any_marker = regex.compile("|".join(map(regex.escape, self._markers.values())))
         self._known_forms = functools.lru_cache(maxsize=4096)(self._readable_form)
+        self._prefixes: dict[tuple[str, str], list[int]] = {}
         spells_ascii = self.spells(string.ascii_letters + string.digits)
         self._units = _DOUBTFUL if spells_ascii else _ANY_UNIT
 
     def encode(self, text: str, language: str) -> list[int]:
         """With the markers that the model expects around a sentence in this language."""
         return [*self._starts.get(language, ()), *self._embedded(self._tokenizer.encode(text).ids)]
+
+    def encode_prefix(self, prefix: str, language: str) -> list[int]:
+        """Encode a task's prefix with no sentence. A model has few of them, so all are cached."""
+        if (prefix, language) not in self._prefixes:
+            self._prefixes[prefix, language] = self.encode(prefix, language)
+        return list(self._prefixes[prefix, language])
 
     def decode(self, tokens: Sequence[int], mark_unknown: bool = False) -> str:
         if self._end is not None:  # a model may have spare outputs, which stand for nothing
