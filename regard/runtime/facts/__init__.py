@@ -1,1 +1,1 @@
-"""Numbers, amounts and codes: finds them in a sentence, and holds its translation to them."""
+"""Finds numbers, amounts and codes in a sentence, and checks its translation against them."""

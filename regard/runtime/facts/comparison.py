@@ -1,4 +1,4 @@
-"""Holds a translation to its source's figures, and mends in place what can be mended so."""
+"""Checks a translation against its source's figures, and mends in place what it can."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -39,21 +39,28 @@ _CLAIMED = "\0"
 @dataclass
 class Comparison:
     edits: list[Edit] = field(default_factory=list)
-    """To the translation, in order."""
+    """These edits mend the translation, and are in order."""
     missing: list[Figure] = field(default_factory=list)
-    """The source's figures that the translation lacks or has changed."""
+    """The translation lacks or has changed these figures of the source."""
     adds: bool = False
-    """Whether it states a number that the source does not."""
+    """It is true if the translation states a number that the source does not."""
 
 
 def compare(
-    source: str, translation: str, from_: Conventions, to: Conventions, held: Sequence[int] = ()
+    source: str,
+    translation: str,
+    from_: Conventions,
+    to: Conventions,
+    protected: Sequence[int] = (),
 ) -> Comparison:
-    """`held` are the places in the translation where protected amounts will be put back."""
+    """Compare a translation's figures with its source's.
+
+    `protected` lists the places in the translation where protected amounts will be put back.
+    """
     figures = find_figures(source, from_)
     found = Comparison()
-    if figures or held or _DIGIT.search(translation):
-        found = _Matcher(source, translation, from_, to).match(figures, held)
+    if figures or protected or _DIGIT.search(translation):
+        found = _Matcher(source, translation, from_, to).match(figures, protected)
     for low, high in spelled_ranges(source, from_):
         if low not in figures and not _has_range(translation, int(low.value), to):
             found.missing = sorted({*found.missing, low, high}, key=lambda each: each.span)
@@ -61,7 +68,7 @@ def compare(
 
 
 def _has_range(text: str, low: int, language: Conventions) -> bool:
-    """Whether this number and the next stand close together, in words or in digits."""
+    """Tell whether this number and the next stand close together, in words or in digits."""
     numbers = [(each.span(), int(each[0])) for each in _SMALL_NUMBER.finditer(text)]
     numbers += spelled_numbers(text, language.cardinals)
     return any(
@@ -74,10 +81,10 @@ class _Matcher:
     def __init__(self, source: str, translation: str, from_: Conventions, to: Conventions) -> None:
         self._source, self._from, self._to = source, from_, to
         self._text = _PER_HUNDRED.sub(lambda x: "%".ljust(len(x[0]), _CLAIMED), translation)
-        """With the digits blanked out that a figure has claimed."""
+        """This is the translation, with the digits that a figure has claimed blanked out."""
         self._found = Comparison()
 
-    def match(self, figures: list[Figure], held: Sequence[int]) -> Comparison:
+    def match(self, figures: list[Figure], protected: Sequence[int]) -> Comparison:
         found = self._found
         found.missing += [x for x in figures if isinstance(x, Code) and not self._find_code(x)]
         found.missing += [x for x in figures if isinstance(x, Time) and not self._find_time(x)]
@@ -90,7 +97,7 @@ class _Matcher:
         if section := _SECTION_NUMBER.match(self._text):
             self._claim(section.span(), "")
         found.adds = not all(map(self._is_implied, _NUMBER.findall(self._text)))
-        for place in held:
+        for place in protected:
             self._drop_unit_around(place)
         found.edits.sort()
         return found
@@ -103,7 +110,7 @@ class _Matcher:
         self._text = self._text[:start] + _CLAIMED * (end - start) + self._text[end:]
 
     def _find_code(self, code: Code) -> bool:
-        """Models change the marks between its parts, and those are put right."""
+        """Claim a code in the translation, and restore the marks between its parts."""
         typed = self._source[slice(*code.span)]
         parts = r"[^\p{L}\d]{0,2}".join(regex.findall(r"\p{L}+|\d+", typed))
         start = r"\+?" if typed[0] == "+" else r"\(?" if typed[0] == "(" else ""
@@ -155,7 +162,7 @@ class _Matcher:
         return any(word.startswith(tuple(stems)) for word in words)
 
     def _settle(self, quantity: Quantity, amount: Amount, misspelled: bool = False) -> bool:
-        """Put right the separators, the scale and the unit. False if the unit is lost."""
+        """Put right the separators, scale and unit. Return False if a unit or scale is wrong."""
         wanted = quantity.amount
         # With no currency, 1.7m may be metres or millions, and the translation tells which.
         if MONEY_SCALES.get(self._source[wanted.number[1] : wanted.span[1]]) == amount.scale:
@@ -194,7 +201,7 @@ class _Matcher:
         return value is None or value * amount.scale != quantity.value * quantity.amount.scale
 
     def _scale_is_shared(self, quantity: Quantity, amount: Amount) -> bool:
-        """As in "5 to 10 million", which a translation may write with its scale once or twice."""
+        """Tell whether the scale stands elsewhere, as it does for the 5 of "5 to 10 million"."""
         text, language, scale = self._source, self._from, amount.scale
         if scale == 1:
             text, language, scale = self._text, self._to, quantity.amount.scale
@@ -207,7 +214,7 @@ class _Matcher:
         return any((x := name_at(text, n, language.units)) and x[1] & units for n in starts)
 
     def _is_implied(self, digits: str) -> bool:
-        """Whether the source has this number in words."""
+        """Tell whether the source has this number in words."""
         source, words = self._source, self._from.cardinals | self._from.others
         values = [value for _, value in spelled_numbers(source, words)]
         if (value := value_of(digits, self._to)) in values:
@@ -220,7 +227,7 @@ class _Matcher:
         return any(name.split()[-1] in plain(source) for name, n in words.items() if n == 100)
 
     def _drop_unit_around(self, place: int) -> None:
-        """A model may give a unit to the stand-in of an amount, which has its own."""
+        """Drop a unit that the model gave to the placeholder of an amount, which has its own."""
         amount = amount_at(self._text, (place, place + 1), self._to)
         if _is_measure(amount.units) and not self._mentions(self._source, amount.units, self._from):
             start, end = amount.span
@@ -234,7 +241,7 @@ def _states(value: Decimal, amount: Amount, quantity: Quantity) -> bool:
 
 
 def _must_stay(units: frozenset[str]) -> bool:
-    """A time span often becomes a part of a word, or an age with no unit."""
+    """Tell whether a unit must be translated. A time span often becomes a compound or an age."""
     return not any(each.startswith("duration") for each in units)
 
 

@@ -1,4 +1,4 @@
-"""How a language writes numbers, units and currencies, from Unicode's CLDR."""
+"""Looks up how a language writes numbers, units and currencies in Unicode's CLDR."""
 
 import contextlib
 import difflib
@@ -84,17 +84,17 @@ _PLAIN = str.maketrans("şţ-\xa0\u202f", "șț   ", "\xad")
 
 @dataclass(frozen=True, eq=False)
 class Conventions:
-    """Names are keyed as `plain` gives them."""
+    """Describes how one language writes figures. Names are keyed as `plain` gives them."""
 
     locale: babel.Locale
     decimal: str
     group: str
     units: dict[str, frozenset[str]]
-    """Each name with all that it can mean: a pound is money or weight."""
+    """Each name maps to all that it can mean: a pound is money or weight."""
     scales: dict[str, int]
     cardinals: dict[str, int]
     others: dict[str, int]
-    """Further words that a translation may write as a number: ordinals and months."""
+    """A translation may write these words as numbers too: ordinals and months."""
 
 
 def plain(words: str) -> str:
@@ -103,7 +103,7 @@ def plain(words: str) -> str:
 
 @functools.cache
 def conventions_of(language: str) -> Conventions:
-    """A language that CLDR lacks gets its neutral ones, with symbols for units."""
+    """Load a language's conventions. One that CLDR lacks gets neutral ones, with unit symbols."""
     try:
         locale = babel.Locale.parse(language, sep="-")
     except (babel.UnknownLocaleError, ValueError):
@@ -121,7 +121,7 @@ def conventions_of(language: str) -> Conventions:
 
 
 def currency_word(locale: babel.Locale, code: str, count: float) -> str:
-    """The word that names a currency whatever its country: of `US-Dollar`, `Dollar`."""
+    """Pick the word that names a currency whatever its country: of `US-Dollar`, `Dollar`."""
     shared = _shared_currency_words(locale)
     english = numbers.get_currency_name(code, locale="en").split()[-1].casefold()
 

@@ -48,7 +48,7 @@ class Quantity:
     value: Decimal
     spelled: bool = False
     ending: str = ""
-    """Letters that are no unit, as in 21st and 1990s."""
+    """These letters follow the number and are no unit, as in 21st and 1990s."""
 
     @property
     def span(self) -> Span:
@@ -60,13 +60,13 @@ class Quantity:
 class Time:
     span: Span
     hour: int
-    """From 0 to 23."""
+    """It runs from 0 to 23."""
     minute: int
 
 
 @dataclass(frozen=True, slots=True)
 class Code:
-    """What stays as typed: a version, a date in digits, a phone number, a product's name."""
+    """Marks what stays as typed: a version, a date in digits, a phone number, a product name."""
 
     span: Span
 
@@ -75,7 +75,7 @@ Figure = Quantity | Time | Code
 
 
 def find_figures(text: str, language: Conventions) -> list[Figure]:
-    """In order, and apart."""
+    """Find a text's figures, in order and without overlaps."""
     figures: list[Figure] = []
     candidates = [*_in_digits(text, language), *_in_words(text, language)]
     for figure in sorted(candidates, key=lambda each: each.span):
@@ -85,7 +85,7 @@ def find_figures(text: str, language: Conventions) -> list[Figure]:
 
 
 def spelled_ranges(text: str, language: Conventions) -> Iterator[tuple[Quantity, Quantity]]:
-    """Such as "one or two", which models shorten to one of its ends."""
+    """Find ranges in words, such as "one or two", which models shorten to one end."""
     for (low, first), (high, second) in pairwise(spelled_numbers(text, language.cardinals)):
         if second == first + 1 and _ONE_SHORT_WORD.fullmatch(text, low[1], high[0]):
             yield (
@@ -108,7 +108,7 @@ def _in_digits(text: str, language: Conventions) -> Iterator[Figure]:
 
 
 def _quantities(text: str, span: Span, language: Conventions) -> list[Quantity]:
-    """Nothing if the span is a code."""
+    """Read a span as a quantity or a range of two. A code gives none."""
     found = _NUMBERS.fullmatch(text, *span)
     if not found or _PHONE_OR_PADDED.fullmatch(found[0]):
         return []
@@ -127,7 +127,7 @@ def _quantities(text: str, span: Span, language: Conventions) -> list[Quantity]:
 
 
 def _is_label(text: str, amount: Amount) -> bool:
-    """Whether what looks like a decimal number is a version or a section's number."""
+    """Tell whether what looks like a decimal number is a version or a section's number."""
     start, end = amount.number
     if amount.span != amount.number or not regex.fullmatch(r"\d+\.\d\d?", text[start:end]):
         return False
@@ -146,7 +146,7 @@ def _in_words(text: str, language: Conventions) -> Iterator[Quantity]:
 
 
 def _in_longer_number(text: str, amount: Amount, language: Conventions) -> bool:
-    """As in "two hundred and fifty", "twenty-first" and "forty thousand"."""
+    """Tell whether a number word is part of a longer one, as in "twenty-first"."""
     start, end = amount.number
     hundred = [name.split()[-1] for name, value in language.cardinals.items() if value == 100]
     words = {*hundred, *language.scales}

@@ -36,7 +36,7 @@ _WORD = regex.compile(r"\p{L}++")
 
 @dataclass(frozen=True, slots=True)
 class Amount:
-    """A number with what qualifies it."""
+    """Locates a number together with its scale and its unit or currency."""
 
     span: Span
     number: Span
@@ -73,7 +73,7 @@ def amount_at(text: str, number: Span, language: Conventions) -> Amount:
 
 
 def name_at(text: str, start: int, names: Mapping[str, Meaning]) -> tuple[int, Meaning] | None:
-    """The end and the meaning of the longest name that stands here."""
+    """Return the end and the meaning of the longest name that stands here."""
     ends, position = list[int](), start
     while len(ends) < LONGEST_NAME_WORDS and (piece := _PIECE.match(text, position)):
         ends.append(position := piece.end())
@@ -87,7 +87,7 @@ def name_at(text: str, start: int, names: Mapping[str, Meaning]) -> tuple[int, M
 
 
 def spelled_numbers(text: str, names: Mapping[str, int]) -> Iterator[tuple[Span, int]]:
-    """The longest runs of words that name a number."""
+    """Yield the longest runs of words that name a number."""
     words, index = list(_WORD.finditer(text)), 0
     keys = [plain(word[0]) for word in words]
     while index < len(words):
@@ -101,7 +101,7 @@ def spelled_numbers(text: str, names: Mapping[str, int]) -> Iterator[tuple[Span,
 
 
 def value_of(digits: str, language: Conventions) -> Decimal | None:
-    """None if the language does not write a number so. Any may group digits with spaces."""
+    """Parse digits as the language writes them, or return None. Spaces may always group them."""
     if len(digits) > LONGEST_NUMBER:
         return None
     whole, _, fraction = plain(digits).partition(language.decimal)

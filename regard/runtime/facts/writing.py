@@ -20,7 +20,7 @@ def write_figure(figure: Figure, source: str, language: Conventions) -> str:
 
 
 def write_number(quantity: Quantity, source: str, language: Conventions) -> str:
-    """With as many decimals as the source has, and in groups only if it is."""
+    """Write a number with the target's separators, and the source's decimals and grouping."""
     typed = source[slice(*quantity.amount.number)]
     decimal_points = 0 if quantity.value.as_tuple().exponent == 0 else 1
     grouped = len(regex.findall(r"\D", typed)) > decimal_points and not quantity.spelled
@@ -54,7 +54,7 @@ def _quantity(quantity: Quantity, source: str, language: Conventions) -> str:
 
 
 def _scaled(number: str, value: Decimal, scale: int, language: Conventions) -> str:
-    """A language that counts in ten thousands may have no word for this scale."""
+    """Add the word for a scale, or write all the digits if the language has no such word."""
     forms = language.locale.compact_decimal_formats["long"]
     form = forms.get(language.locale.plural_form(value), forms["other"])
     pattern = (form.get(str(scale)) or forms["other"].get(str(scale))) if form else None
@@ -64,5 +64,5 @@ def _scaled(number: str, value: Decimal, scale: int, language: Conventions) -> s
 
 
 def _with_plain_spaces(text: str) -> str:
-    """As models write them, so that one text has one kind."""
+    """Replace special spaces with the plain ones that models write, so a text has one kind."""
     return regex.sub(r"\s", " ", text)

@@ -1,1 +1,1 @@
-"""What a text needs around any model: its layout, what must pass through, and its language."""
+"""Handles what a text needs around any model: its layout, protected spans and language."""

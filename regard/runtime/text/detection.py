@@ -55,7 +55,7 @@ _COMMONEST = ("ru", "ar", "hi", "he", "bn", "am", "bo")
 class Detection:
     language: str
     confidence: int
-    """The percentage of the text that is in this language; 0 where it gives no sign."""
+    """This percentage of the text is in the language; it is 0 where there is no sign."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class _Guess:
 
 
 def detect(text: str, served: tuple[str, ...]) -> Detection:
-    """The served language that fits best, unless the text is clearly in another."""
+    """Return the served language that fits best, unless the text is clearly in another."""
     sample = _sample(text)
     if words := _in_another_script(sample):
         return _detect_by_script(words, served)
@@ -80,7 +80,7 @@ def detect(text: str, served: tuple[str, ...]) -> Detection:
 
 
 def choose_source(text: str, served: tuple[str, ...]) -> Detection:
-    """As `detect`, but a text that is clearly in no served language is refused."""
+    """Detect a text's language, and refuse a text that is clearly in no served one."""
     detection = detect(text, served)
     if (code := detection.language) not in served:
         name = babel.Locale("en").languages.get(code.partition("-")[0], "another language")
@@ -92,7 +92,7 @@ def choose_source(text: str, served: tuple[str, ...]) -> Detection:
 
 
 def _in_another_script(sample: str) -> str:
-    """The words that are not in Latin letters, if they are the text and not just names in it."""
+    """Return the words in non-Latin letters, if they are the text and not just names in it."""
     words = " ".join(_OTHER_WORD.findall(sample))
     # A character that is a syllable says as much as two letters.
     weight = len(words) - words.count(" ") + len(_SYLLABLE.findall(words))
@@ -105,7 +105,7 @@ def _in_another_script(sample: str) -> str:
 
 
 def _detect_by_script(words: str, served: tuple[str, ...]) -> Detection:
-    """A few letters may not tell the language, but they rule out any that is written otherwise."""
+    """Detect a language by its script, which rules out others even in a few letters."""
     guesses = _guess(words, bestEffort=True)
     sure = bool(guesses and _guess(words))
     if (not sure or guesses[0].code == "zh-Hant") and _is_simplified_chinese(words):
@@ -123,7 +123,7 @@ def _detect_by_script(words: str, served: tuple[str, ...]) -> Detection:
 
 
 def _is_simplified_chinese(words: str) -> bool:
-    """The detector calls characters that both scripts share traditional, or Japanese."""
+    """Recognize simplified Chinese, which the detector may call traditional or Japanese."""
     return _may_write("zh", words) and b"?" not in words.encode("gb2312", "replace")
 
 
@@ -134,7 +134,7 @@ def _may_write(language: str, words: str) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _letters_of(language: str) -> regex.Pattern[str] | None:
-    """A pattern for text in a language's script. A private language may have any."""
+    """Build a pattern for text in a language's script. A private language may have any."""
     if _PRIVATE.match(language):
         return None
     script = langcodes.get(language).maximize().script or "Latn"
@@ -146,7 +146,7 @@ def _letters_of(language: str) -> regex.Pattern[str] | None:
 
 
 def _by_everyday_words(text: str, sample: str, guesses: list[_Guess]) -> _Guess | None:
-    """The language of a short text that its words, or Spanish's opening marks, give away."""
+    """Guess a short text's language from its words, or from Spanish's opening marks."""
     if len(words := sample.lower().split()) > MAX_SHORT_WORDS:
         return None
     spanish = words and _SPANISH_MARKS.fullmatch(text, endpos=SAMPLE_CHARACTERS)
@@ -166,7 +166,7 @@ def _first_served(guesses: list[_Guess], served: tuple[str, ...]) -> Detection |
 
 
 def _clearly_foreign(text: str, sample: str, guess: _Guess, served: tuple[str, ...]) -> bool:
-    """Whether the detector keeps to its guess when it is told to expect a served language."""
+    """Tell whether the detector keeps to its guess when told to expect a served language."""
     evidence = len(_EVIDENCE.findall(sample))
     if evidence > 1 and _guess(sample):
         leaning = _guess(sample, hintLanguageHTTPHeaders=",".join(served[:4]))
@@ -180,7 +180,7 @@ def _clearly_foreign(text: str, sample: str, guess: _Guess, served: tuple[str, .
 
 
 def _by_hint(sample: str, served: tuple[str, ...]) -> Detection:
-    """For a text too short to tell: a served language that the detector accepts, or the first."""
+    """Pick a served language for a text too short to tell, by what the detector accepts."""
     fallback = "en" if "en" in served or not served else served[0]
     for code in dict.fromkeys([fallback, *served]):
         hinted = code in _CODES and _guess(sample, bestEffort=True, hintLanguage=code)
@@ -194,7 +194,7 @@ def _sample(text: str) -> str:
 
 
 def _guess(sample: str, **options: object) -> list[_Guess]:
-    """Up to three languages, the main one first; none where the detector is not sure."""
+    """Guess up to three languages, the main one first, or none where the detector is not sure."""
     reliable, _, found = pycld2.detect(sample, isPlainText=True, **options)
     return [
         _Guess(standard_code(code), percent)
@@ -204,7 +204,7 @@ def _guess(sample: str, **options: object) -> list[_Guess]:
 
 
 def language_other_than(text: str, expected: str) -> str | None:
-    """The language that the detector is sure of even when it is told to expect another."""
+    """Return the language that the detector is sure of even when told to expect another."""
     sample = _sample(text)
     guesses = _guess(sample)
     if not guesses or guesses[0].percent < 90 or closest(guesses[0].code, (expected,)):

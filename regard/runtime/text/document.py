@@ -1,4 +1,4 @@
-"""A user's text, as sentences to translate with their holds."""
+"""Splits a user's text into sentences to translate, each with its protected spans."""
 
 import functools
 import unicodedata
@@ -13,8 +13,8 @@ from regard.runtime.text import formats
 from regard.runtime.text.formats import Format as Format
 from regard.runtime.text.formats.abbreviations import spell_out
 from regard.runtime.text.glossary import Glossary
-from regard.runtime.text.holds import GAP, Found, Hold, find_literals
 from regard.runtime.text.markup import BREAK, Escape, Mark
+from regard.runtime.text.protection import GAP, Found, ProtectedSpan, find_literals
 from regard.runtime.text.sentences import divide, find_sentences
 from regard.runtime.text.traced import Span, Traced
 
@@ -27,10 +27,10 @@ _SYMBOL = regex.compile(r"[&\p{S}]\p{M}?")
 class Sentence:
     document: "Document"
     view: Traced
-    """Its part of the document's view."""
+    """This is the sentence's part of the document's view."""
     span: Span
-    """What its translation replaces in the user's text."""
-    holds: Sequence[Hold]
+    """The translation replaces this span of the user's text."""
+    protected_spans: Sequence[ProtectedSpan]
 
     def divide(self, parts: int) -> list["Sentence"]:
         spans = divide(self.view.text, (0, len(self.view.text)), parts)
@@ -41,40 +41,40 @@ class Document:
     def __init__(
         self, text: str, format: Format, glossary: Glossary = NO_GLOSSARY, target: str | None = None
     ) -> None:
-        """`target` is the language that it is translated into, if it is."""
+        """Read a text by its format. `target` is the language to translate it into, if any."""
         self.original, self.format, self.target = text, format, target
         self.markup = formats.read(text, format, target)
         self.text = self.markup.text
-        """What spans refer to: `original`, as the reader of a catalogue or a page rewrote it."""
+        """Spans refer to this: `original`, as the reader of a catalogue or a page rewrote it."""
         if format == "raw":
             return
-        self.hold(lambda view: _typed_gaps(self.view, self.text))
-        self.hold(lambda view: _outside(glossary.find(view), _literals(view)))
-        self.hold(glossary.find)
+        self.protect(lambda view: _typed_gaps(self.view, self.text))
+        self.protect(lambda view: _outside(glossary.find(view), _literals(view)))
+        self.protect(glossary.find)
         if self.markup.spellings:
-            self.hold(lambda view: _symbols(view, self.markup.spellings))
+            self.protect(lambda view: _symbols(view, self.markup.spellings))
 
     @property
     def view(self) -> Traced:
         return self.markup.view
 
-    def hold(self, find: Callable[[str], Iterable[Found]]) -> None:
-        """Hold out the spans that `find` gives for the view. They swallow the holds inside them."""
+    def protect(self, find: Callable[[str], Iterable[Found]]) -> None:
+        """Protect the spans that `find` gives for the view, replacing any inside them."""
         self.markup.apply(map(self._mark, find(self.view.text)))
 
     def escaped(self, text: str, offset: int) -> str:
-        """New text as the format has to write it at this offset."""
+        """Escape new text as the format requires at this offset."""
         escape = self.markup.escape_at(offset)
         return _escaped(escape, text) if escape else text
 
     def original_span(self, span: Span) -> Span:
-        """Where a span of `text` that is not empty stands in `original`."""
+        """Map a non-empty span of `text` to its place in `original`."""
         return self.markup.rewritten.origin(span) if self.markup.rewritten else span
 
     @property
-    def held_characters(self) -> int:
-        """How many characters the holds put into a translation."""
-        return sum(len(hold.text) for hold in self.markup.holds)
+    def protected_characters(self) -> int:
+        """Count the characters that the protected spans put into a translation."""
+        return sum(len(protected.text) for protected in self.markup.protected_spans)
 
     def sentences(self, language: str) -> Iterator[Sentence]:
         if self.format == "raw":
@@ -87,19 +87,19 @@ class Document:
 
     def cut(self, view: Traced, spans: Iterable[Span]) -> Iterator[Sentence]:
         for span in interruptible(spans):
-            part = view.part(self._without_ornaments(view, span))
+            part = view.part(self._without_edge_symbols(view, span))
             yield Sentence(self, part, *self._with_partners(part.origin((0, len(part.text)))))
 
     def kept(self, span: Span) -> str:
-        """What comes back for a span that no sentence covers: itself, but for the glossary."""
+        """Return a span's text untranslated, with only the glossary applied."""
         pieces, read = [], span[0]
-        for hold in self.holds_in(span):
-            pieces += [self.text[read : hold.span[0]], hold.text]
-            read = max(read, hold.span[1])
+        for protected in self.protected_in(span):
+            pieces += [self.text[read : protected.span[0]], protected.text]
+            read = max(read, protected.span[1])
         return "".join(pieces) + self.text[read : span[1]]
 
-    def holds_in(self, span: Span) -> list[Hold]:
-        return self.markup.holds[self.markup.index(span[0]) : self.markup.index(span[1])]
+    def protected_in(self, span: Span) -> list[ProtectedSpan]:
+        return self.markup.protected_spans[self.markup.index(span[0]) : self.markup.index(span[1])]
 
     def _mark(self, found: Found) -> Mark:
         text = found.replacement
@@ -109,36 +109,39 @@ class Document:
                 text = None
         return Mark(*found.span, found.role, shown=GAP, text=text)
 
-    def _with_partners(self, span: Span) -> tuple[Span, list[Hold]]:
-        """A span and its holds, widened over the tags that touch it and pair with one inside."""
-        (start, end), holds = span, self.markup.holds
+    def _with_partners(self, span: Span) -> tuple[Span, list[ProtectedSpan]]:
+        """Widen a span over adjacent tags that pair with one inside, and list what it protects."""
+        (start, end), protected_spans = span, self.markup.protected_spans
         first, last, depth = self.markup.index(start), self.markup.index(end), 0
-        for hold in holds[first:last]:
-            if hold.role == "open":
+        for protected in protected_spans[first:last]:
+            if protected.role == "open":
                 depth += 1
-            elif hold.role == "close":
+            elif protected.role == "close":
                 depth -= 1
             if depth < 0:
-                depth, before = 0, holds[first - 1]
+                depth, before = 0, protected_spans[first - 1]
                 if before.role == "open" and before.span[1] == start:
                     first, start = first - 1, before.span[0]
-        for after in holds[last : last + depth]:
+        for after in protected_spans[last : last + depth]:
             if after.role == "close" and after.span[0] == end:
                 last, end = last + 1, after.span[1]
-        return (start, end), holds[first:last]
+        return (start, end), protected_spans[first:last]
 
-    def _without_ornaments(self, view: Traced, span: Span) -> Span:
-        """Emoji and the like at a sentence's ends are no part of it."""
+    def _without_edge_symbols(self, view: Traced, span: Span) -> Span:
+        """Trim emoji and other symbols from the ends of a sentence."""
 
-        def is_ornament(index: int) -> bool:
+        def is_symbol_or_space(index: int) -> bool:
             if view.text[index] == GAP:
-                return self.markup.holds[self.markup.index(view.origins[index, 0])].role == "symbol"
+                return (
+                    self.markup.protected_spans[self.markup.index(view.origins[index, 0])].role
+                    == "symbol"
+                )
             return view.text[index].isspace()
 
         start, end = span
-        while is_ornament(start):
+        while is_symbol_or_space(start):
             start += 1
-        while is_ornament(end - 1):
+        while is_symbol_or_space(end - 1):
             end -= 1
         return start, end
 
@@ -153,14 +156,14 @@ def _literals(view: str) -> Iterator[Found]:
 
 
 def _typed_gaps(view: Traced, text: str) -> Iterator[Found]:
-    """The character that marks a hold is itself held, where the user's text has it."""
+    """Find where the user typed `GAP` itself, which must then be protected too."""
     for found in regex.finditer(GAP, view.text):
         if text[slice(*view.origin(found.span()))] == GAP:
             yield Found(found.span(), "symbol")
 
 
 def _symbols(view: str, spellings: Iterable[str]) -> Iterator[Found]:
-    """Symbols written as entities, which a model might otherwise turn into words."""
+    """Find the symbols written as entities, which a model might otherwise turn into words."""
     symbols = {each for each in spellings if each == "&" or unicodedata.category(each[0])[0] == "S"}
     for found in _SYMBOL.finditer(view) if symbols else ():
         if spelled := next((each for each in (found[0], found[0][0]) if each in symbols), None):
@@ -168,7 +171,7 @@ def _symbols(view: str, spellings: Iterable[str]) -> Iterator[Found]:
 
 
 def _outside(terms: Iterable[Found], literals: Iterable[Found]) -> Iterator[Found]:
-    """The literals that are no part of a glossary's term. A term inside a literal gives way."""
+    """Drop the literals that lie within a glossary term. A term inside a literal gives way."""
     spans = [(-1, -1), *(term.span for term in terms)]
     for literal in literals:
         if spans[bisect_left(spans, (literal.span[0] + 1,)) - 1][1] < literal.span[1]:

@@ -44,12 +44,12 @@ _LISTED = {code: frozenset(f"{_GREETINGS[code]} {_OTHERS[code]}".split()) for co
 
 
 def count_everyday_words(words: Sequence[str], language: str) -> int:
-    """How many of these lower-case words are among a language's everyday ones."""
+    """Count the lower-case words that are among a language's everyday ones."""
     return sum(1 for word in words if word in _LISTED.get(language, ()))
 
 
 def everyday_language(words: Sequence[str]) -> str | None:
-    """The language whose everyday words are most of these lower-case words, if there is one."""
+    """Return the language whose everyday words are most of these lower-case words, if any."""
     if 0 < len(words) <= 2 and words[0] in _GREETS:
         return _GREETS[words[0]]
     language = max(_LISTED, key=lambda code: count_everyday_words(words, code))

@@ -8,7 +8,7 @@ import regex
 
 from regard.errors import InputError, LimitError
 from regard.runtime.scheduling.cancellation import interruptible
-from regard.runtime.text.holds import Found
+from regard.runtime.text.protection import Found
 
 MAX_TERMS = 1000
 MAX_TERM_CHARACTERS = 200
@@ -19,7 +19,7 @@ _EDGE = regex.compile(rf"(?<!{_IN_WORD})|(?!{_IN_WORD})")
 
 
 class Glossary:
-    """Terms match as whole words in any case, the longest first.
+    """Matches terms as whole words in any case, the longest first.
 
     They are looked up in a sorted list. A pattern would try every term at every word.
     """
@@ -65,7 +65,7 @@ class Glossary:
                 yield Found((start, read), "word", text)
 
     def _longest_prefix(self, text: str, term: str) -> str:
-        """The longest term that a text starts with, given the last that sorts before the text."""
+        """Find the longest term that a text starts with, given the last that sorts before it."""
         while not text.startswith(term):
             term = self._parents[term]
         return term

@@ -38,7 +38,7 @@ def target_codes(directions: Sequence[Direction]) -> tuple[str, ...]:
 
 
 def find_pairs(directions: Sequence[Direction], source: str, target: str) -> list[LanguagePair]:
-    """The served pairs that fit: one, or for `auto` one per source language."""
+    """Find the served pairs that fit: one, or for `auto` one per source language."""
     found = _find_target(directions, target)
     prefixes = {
         code: each.prefix for each in directions if found in each.targets for code in each.sources
@@ -59,7 +59,10 @@ def is_auto(code: str) -> bool:
 
 
 def closest(code: str, served: tuple[str, ...]) -> str | None:
-    """`de-AT` finds `de`, and `zh-TW` finds `zh-Hant` if the model has it, else `zh`."""
+    """Find the served code that is closest to a requested one.
+
+    `de-AT` finds `de`, and `zh-TW` finds `zh-Hant` if the model has it, else `zh`.
+    """
     return _closest(code.strip(), served) if len(code) <= _MAX_CODE_LENGTH else None
 
 
@@ -93,12 +96,15 @@ def _closest(code: str, served: tuple[str, ...]) -> str | None:
 
 
 def standard_code(code: str) -> str:
-    """`deu_Latn` -> `de`. Raises ValueError for what is not shaped like a language code."""
+    """Normalize a code, as `deu_Latn` to `de`. A malformed one raises ValueError."""
     return langcodes.standardize_tag(code, macro=True)
 
 
 def is_in_latin_script(text: str, language: str) -> bool:
-    """The text decides too, since langcodes gives that script to any language it does not know."""
+    """Tell whether both a language and this text of it are written in Latin letters.
+
+    The text counts too, since langcodes gives that script to any language it does not know.
+    """
     if langcodes.get(language).maximize().script != "Latn":
         return False
     latin, letters = (sum(map(len, each.findall(text))) for each in (_LATIN, _LETTERS))
@@ -106,9 +112,10 @@ def is_in_latin_script(text: str, language: str) -> bool:
 
 
 def _find_target(directions: Sequence[Direction], target: str) -> str | None:
-    """A Marian model's `>>cmn<<` marks text of no known script, so `zh` takes `>>cmn_Hans<<`.
+    """Find the served target for a code, preferring a Marian token that names its script.
 
-    A request that names such a token itself still gets it.
+    `>>cmn<<` marks text of no known script, so `zh` takes `>>cmn_Hans<<`. A request that names
+    such a token itself still gets it.
     """
     served = target_codes(directions)
     if (found := closest(target, served)) is None or "-" in found:
@@ -122,7 +129,7 @@ def _find_target(directions: Sequence[Direction], target: str) -> str | None:
 
 
 def _is_variety(served: str, wanted: str, group: str) -> bool:
-    """Whether one of two languages is the group, and the other belongs to it."""
+    """Tell whether one of two languages is the group, and the other belongs to it."""
     return group in (served, wanted) and MACROLANGUAGES.get(served, served) == group
 
 

@@ -35,7 +35,7 @@ _BREAKS = tuple(
 
 
 def find_sentences(text: str, language: str) -> Iterator[Span]:
-    """The spans to translate. All between them is layout, or holds no letter."""
+    """Yield the spans to translate. All between them is layout, or has no letter."""
     for line in interruptible(_LINE.finditer(text)):
         marks = _LINE_START.match(line.group())
         start = line.start() + (marks.end() if marks else 0)
@@ -83,7 +83,7 @@ def _boundaries(text: str, language: str) -> set[int]:
 
 
 def _worded(text: str, span: Span) -> Iterator[Span]:
-    """The span without the space around it, if it has anything to translate."""
+    """Yield the span without the space around it, if it has anything to translate."""
     piece = text[span[0] : span[1]]
     if _LETTER.search(piece):
         yield span[1] - len(piece.lstrip()), span[0] + len(piece.rstrip())

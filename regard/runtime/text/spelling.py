@@ -6,7 +6,7 @@ from itertools import takewhile
 
 import regex
 
-from regard.runtime.text.holds import UNKNOWN
+from regard.runtime.text.protection import UNKNOWN
 from regard.runtime.text.traced import Edit
 from regard.runtime.text.writing_systems import UNSPACED
 
@@ -25,7 +25,7 @@ _SPLIT_VOWEL = regex.compile("|".join(_SPLIT_VOWELS))
 
 class Speller:
     def __init__(self, words: Sequence[str]) -> None:
-        """`words` are commonest first, with each letter that the model lacks in brackets."""
+        """Index words, which come commonest first with each missing letter in brackets."""
         self._caseless = _is_written_in(_CASELESS, words)
         self._letters: dict[str, tuple[int, list[str]]] = {}
         for rank, word in enumerate(() if _is_written_in(_UNGUESSABLE, words) else words):
@@ -35,7 +35,7 @@ class Speller:
         self._patterns = sorted(self._letters)
 
     def restore(self, output: str) -> Iterator[Edit]:
-        """Edits that mend the output's spelling. What no word explains stays marked as unknown."""
+        """Yield edits that mend the spelling. What no word explains stays marked as unknown."""
         if _UNGUESSABLE.search(output):
             for vowel in _SPLIT_VOWEL.finditer(output):
                 yield Edit(*vowel.span(), _SPLIT_VOWELS[vowel[0]])
@@ -49,14 +49,14 @@ class Speller:
                 yield Edit(*word.span(), spelled + pieces[-1])
 
     def _find_whole(self, pattern: str) -> list[str]:
-        """The letters of the commonest word that is exactly like this one."""
+        """Return the missing letters of the commonest word that is exactly like this one."""
         known = len(pattern) - pattern.count(UNKNOWN)
         if known < MIN_CASELESS_LETTERS or pattern not in self._letters:
             return []
         return self._letters[pattern][1]
 
     def _find(self, pattern: str) -> list[str]:
-        """The letters of the commonest word among those that start most like this one."""
+        """Return the missing letters of the commonest word that starts most like this one."""
         if pattern in self._letters:
             return self._letters[pattern][1]
         place = bisect_left(self._patterns, pattern)
@@ -70,7 +70,7 @@ class Speller:
 
 
 def _is_written_in(script: regex.Pattern[str], words: Sequence[str]) -> bool:
-    """Whether a fair part of a list is in this script. Any list has a few foreign words."""
+    """Tell whether a fair part of a list is in this script. Any list has a few foreign words."""
     return 5 * sum(1 for word in words if script.search(word)) > len(words)
 
 

@@ -1,4 +1,4 @@
-"""Text that remembers, through any edits, where each of its characters came from."""
+"""Tracks where each character of a text came from, through any edits."""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
@@ -24,7 +24,7 @@ class Edit(NamedTuple):
 class Traced:
     text: str
     origins: NDArray[np.int32]
-    """Each character's span in the first text: [characters, 2]."""
+    """Each row is a character's span in the first text: [characters, 2]."""
 
     @classmethod
     def of(cls, text: str) -> "Traced":
@@ -47,7 +47,7 @@ class Traced:
         return cls("".join(texts), np.stack([first, first + 1], 1))
 
     def index(self, offset: int) -> int:
-        """How many characters come from before an offset in the first text, if all are in order."""
+        """Count the characters from before an offset in the first text, if all are in order."""
         return bisect_left(self.origins[:, 0], offset)
 
     def insert(self, places: Sequence[int], new: str) -> "Traced":
@@ -61,7 +61,7 @@ class Traced:
         return Traced(self.text[slice(*span)], self.origins[slice(*span)])
 
     def origin(self, span: Span) -> Span:
-        """Where a span that is not empty stood in the first text."""
+        """Map a non-empty span to its place in the first text."""
         return int(self.origins[span[0], 0]), int(self.origins[span[1] - 1, 1])
 
     def edit(self, edits: Iterable[Edit]) -> "Traced":
@@ -77,7 +77,7 @@ class Traced:
         return Traced("".join(texts) + self.text[read:], self._origins_after(origins))
 
     def _origins_after(self, resized: list[tuple[int, int, int]]) -> NDArray[np.int32]:
-        """The new characters of a span all come from the whole of it."""
+        """Update the origins, so that a resized span's characters come from the whole of it."""
         origins, copies = self.origins.copy(), np.ones(len(self.text), np.int32)
         for start, end, length in interruptible(resized):
             origins[start, 1] = origins[end - 1, 1]

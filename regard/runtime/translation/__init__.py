@@ -1,1 +1,1 @@
-"""Texts in, translations out: from sentences to prompts, drafts and finished text."""
+"""Translates texts, from sentences through prompts and drafts to finished text."""

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from regard.errors import InputError, check_index
 from regard.manifest import Translation
 from regard.runtime.devices.runner import Arrays
-from regard.runtime.text.holds import GAP, GRAPHEME
+from regard.runtime.text.protection import GAP, GRAPHEME
 from regard.runtime.text.traced import Span, Traced
 from regard.runtime.translation.tokenizer import IN_WORD
 
@@ -33,14 +33,14 @@ class SentenceAttention:
     source: list[Word]
     target: list[Word]
     attention: list[list[float]]
-    """A row per attending word and a column per word attended to."""
+    """It has a row per attending word and a column per word attended to."""
     alignment: list[tuple[int, int]]
-    """For each target word, the source word that it drew on most: (source, target)."""
+    """Each pair is (source, target): a target word and the word that it drew on most."""
 
 
 @dataclass(frozen=True)
 class Side:
-    """A view's words, and the tokens that each is made of: [words, tokens]."""
+    """Lists a view's words, and the tokens that each is made of: [words, tokens]."""
 
     view: Traced
     words: list[Span]
@@ -48,7 +48,7 @@ class Side:
 
     @classmethod
     def of(cls, view: Traced, token_spans: Sequence[Span]) -> "Side":
-        """The tokens' spans are in the text that the view came from."""
+        """Match words to tokens, whose spans are in the text that the view came from."""
         words = [found.span() for found in _WORD_OR_MARK.finditer(view.text)]
         origins = np.array([view.origin(word) for word in words]).reshape(-1, 2)
         tokens = np.array(token_spans).reshape(-1, 2)
@@ -66,7 +66,7 @@ class Side:
 
 @dataclass(frozen=True)
 class Selection:
-    """Which attention to show. No layer or head means the mean of all."""
+    """Selects the attention to show. No layer or head means the mean of all."""
 
     kind: Kind = "cross"
     layer: int | None = None
@@ -87,12 +87,12 @@ class Selection:
 
 
 def count_words(text: str) -> int:
-    """Its entries in an attention matrix: words, marks and holds."""
+    """Count a text's entries in an attention matrix: words, marks and protected spans."""
     return len(_WORD_OR_MARK.findall(text))
 
 
 def between_words(source: Side, target: Side, weights: NDArray[Any], kind: Kind) -> NDArray[Any]:
-    """Rows sum to 1 again once the prefix and the markers are left out."""
+    """Pool token attention into words. Rows sum to 1 without the prefix and special tokens."""
     # The decoder reads the start token first, so the position that chose a token lies one
     # before the position that reads it.
     rows, weights, columns = {
@@ -104,7 +104,7 @@ def between_words(source: Side, target: Side, weights: NDArray[Any], kind: Kind)
 
 
 def aligning_attention(outputs: Arrays) -> NDArray[Any]:
-    """Cross-attention for each output token, averaged over the layers and heads.
+    """Average each output token's cross-attention over the layers and heads.
 
     The first third of a decoder looks at the source of the token that it reads, and the rest at
     the source of the one that it is choosing.
@@ -116,7 +116,7 @@ def aligning_attention(outputs: Arrays) -> NDArray[Any]:
 
 
 def link(source: Side, target: Side, cross: NDArray[Any]) -> NDArray[Any]:
-    """How surely each target word translates each source word: [target words, source words]."""
+    """Score how surely target words translate source words: [target words, source words]."""
     links = between_words(source, target, cross, "cross")
     theirs, ours = np.array(source.texts, object), np.array(target.texts, object)
     # A copied name or number needs no guessing, and a mark does not translate a word.

@@ -9,8 +9,8 @@ import regex
 from regard.runtime.scheduling.cancellation import interruptible
 from regard.runtime.text.detection import Detection
 from regard.runtime.text.document import Document, Sentence
-from regard.runtime.text.holds import Hold
 from regard.runtime.text.markup import SLOT
+from regard.runtime.text.protection import ProtectedSpan
 from regard.runtime.text.traced import Span
 from regard.runtime.translation.alignment import SentenceAttention, Word
 
@@ -27,7 +27,7 @@ _SLOTS = regex.compile(rf"{SLOT}(\d+){SLOT}")
 
 @dataclass(frozen=True)
 class Finished:
-    """One sentence's translation."""
+    """Carries one sentence's translation, ready to go into its document."""
 
     sentence: Sentence
     text: str
@@ -35,21 +35,21 @@ class Finished:
     doubts: list[str]
     """Each completes "The sentence ...", and becomes a warning."""
     attention: SentenceAttention | None
-    """With offsets into `text` on the target's side."""
+    """Its offsets on the target's side are into `text`."""
 
 
 @dataclass(frozen=True)
 class Translated:
-    """A text's translation, or in a stream a sentence's with the layout before it."""
+    """Carries a text's translation, or in a stream a sentence's with the layout before it."""
 
     text: str
     alternatives: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     detected: Detection | None = None
     sentences: list[SentenceAttention] = field(default_factory=list)
-    """Where attention was asked for."""
+    """This is filled only where attention was asked for."""
     consumed: int = 0
-    """How many of the source's characters have been translated so far."""
+    """This many of the source's characters have been translated so far."""
 
 
 class Assembly:
@@ -58,11 +58,14 @@ class Assembly:
     def __init__(
         self, document: Document, detected: Detection | None, span: Span | None = None
     ) -> None:
-        """With a `span` it assembles one of the document's asides, such as an attribute."""
+        """Assemble the document or, with a `span`, one of its subflows, such as an attribute."""
         self._document, self._detected = document, detected
-        asides = [] if span else document.markup.asides
-        self._asides = [Assembly(document, None, each) for each in interruptible(asides)]
-        self._start, self._end = span or (asides[-1][1] + 1 if asides else 0, len(document.text))
+        subflows = [] if span else document.markup.subflows
+        self._subflows = [Assembly(document, None, each) for each in interruptible(subflows)]
+        self._start, self._end = span or (
+            subflows[-1][1] + 1 if subflows else 0,
+            len(document.text),
+        )
         self._read, self._written, self._consumed = self._start, 0, 0
         self._previous: Finished | None = None
         self.parts: list[Translated] = []
@@ -70,8 +73,8 @@ class Assembly:
     def add(self, finished: Finished) -> None:
         document, (start, end) = self._document, finished.sentence.span
         if start < self._start:  # it goes out with the tag that it belongs to
-            index = bisect_right(document.markup.asides, start, key=lambda span: span[0]) - 1
-            self._asides[index].add(finished)
+            index = bisect_right(document.markup.subflows, start, key=lambda span: span[0]) - 1
+            self._subflows[index].add(finished)
             return
         layout = document.kept((self._read, start))
         if self._previous:
@@ -92,7 +95,7 @@ class Assembly:
         self._read, self._previous = end, finished
 
     def close(self) -> None:
-        """What follows the last sentence goes out with it."""
+        """Append the text after the last sentence to that sentence's part."""
         rest = self._next(Translated(self._document.kept((self._read, self._end))))
         last = self.parts.pop() if self.parts else Translated("", detected=self._detected)
         self.parts.append(
@@ -125,8 +128,8 @@ class Assembly:
         )
 
     def _next(self, part: Translated) -> Translated:
-        """The part with its asides filled in, and its offsets counted from the text's start."""
-        if self._asides and SLOT in part.text:
+        """Fill in a part's subflows, and count its offsets from the text's start."""
+        if self._subflows and SLOT in part.text:
             part = self._filled(part)
         sentences = [_shifted(each, self._written) for each in part.sentences]
         self._written += len(part.text)
@@ -136,12 +139,12 @@ class Assembly:
         texts, warnings, sentences = {}, list(part.warnings), list[SentenceAttention]()
         ends, growth = [0], [0]
         for slot in interruptible(_SLOTS.finditer(part.text)):
-            aside = self._asides[int(slot[1])].whole()
-            texts[slot[0]] = aside.text
-            warnings += aside.warnings
-            sentences += [_shifted(each, slot.start() + growth[-1]) for each in aside.sentences]
+            subflow = self._subflows[int(slot[1])].whole()
+            texts[slot[0]] = subflow.text
+            warnings += subflow.warnings
+            sentences += [_shifted(each, slot.start() + growth[-1]) for each in subflow.sentences]
             ends.append(slot.end())
-            growth.append(growth[-1] + len(aside.text) - len(slot[0]))
+            growth.append(growth[-1] + len(subflow.text) - len(slot[0]))
         text, *others = (
             _SLOTS.sub(lambda slot: texts[slot[0]], each)
             for each in (part.text, *part.alternatives)
@@ -156,22 +159,25 @@ class Assembly:
 
 
 def _spaced(layout: str, previous: Finished, following: Finished) -> str:
-    """The layout between two sentences, with a space only if the target's script has one there."""
+    """Adapt the layout between two sentences: a space only if the target's script has one."""
     document, before, after = following.sentence.document, previous.sentence, following.sentence
     span = before.span[1], after.span[0]
-    holds = document.holds_in(span)
-    bare = "".join(hold.text for hold in holds)
+    protected_spans = document.protected_in(span)
+    bare = "".join(protected.text for protected in protected_spans)
     if not document.target or layout.replace(" ", "") != bare.replace(" ", ""):
         return layout  # it has structure or words of its own
     if regex.split("[-_]", document.target)[0] not in UNSPACED_LANGUAGES:
         edges = before.view.text[-2:] + after.view.text[:1]
         if (
             not _UNSPACED_SENTENCE.search(edges)
-            or _has_space(layout, holds)
+            or _has_space(layout, protected_spans)
             or _is_label(before, after)
         ):
             return layout
-        cut = next((hold.span[0] for hold in holds if hold.role == "open"), span[1])
+        cut = next(
+            (protected.span[0] for protected in protected_spans if protected.role == "open"),
+            span[1],
+        )
         return f"{document.kept((span[0], cut))} {document.kept((cut, span[1]))}"
     # Markdown's emphasis needs the space, and so do sentences that came back untranslated.
     is_needed = {"*", "_", "~"} & {previous.text[-1:], bare[:1], bare[-1:], following.text[:1]}
@@ -180,19 +186,19 @@ def _spaced(layout: str, previous: Finished, following: Finished) -> str:
     return bare
 
 
-def _has_space(layout: str, holds: Sequence[Hold]) -> bool:
-    has_own = len(layout) > sum(len(hold.text) for hold in holds)
-    return has_own or any(hold.role == "space" for hold in holds)
+def _has_space(layout: str, protected_spans: Sequence[ProtectedSpan]) -> bool:
+    has_own = len(layout) > sum(len(protected.text) for protected in protected_spans)
+    return has_own or any(protected.role == "space" for protected in protected_spans)
 
 
 def _is_label(before: Sentence, after: Sentence) -> bool:
-    """Whether only a tag ends the first of two texts, so that a style sheet sets them apart."""
+    """Tell whether only a tag ends the first of two texts, so a style sheet sets them apart."""
     has_tag = before.view.origins[-1, 1] < after.view.origins[0, 0]
     return bool(has_tag) and before.view.text[-1].isalnum()
 
 
 def _located(attention: SentenceAttention, document: Document) -> SentenceAttention:
-    """With the source's words where they stand in the text that the user sent."""
+    """Move the source's words to where they stand in the text that the user sent."""
     spans = (document.original_span((each.start, each.end)) for each in attention.source)
     return replace(attention, source=[Word(document.original[a:b], a, b) for a, b in spans])
 

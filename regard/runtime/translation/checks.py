@@ -1,18 +1,18 @@
-"""What can be wrong with a draft. Each check holds for any model and any pair of languages."""
+"""Finds what is wrong with a draft. Each check works for any model and pair of languages."""
 
 from enum import Enum
 
 import regex
 
 from regard.runtime.text.detection import language_other_than
-from regard.runtime.text.holds import GAP
+from regard.runtime.text.protection import GAP
 from regard.runtime.translation.draft import Draft
 
-# Mean log-probabilities of a draft's tokens. Below the first, it is tested for being invented.
+# Mean log-probabilities of a draft's tokens. Below the first, it is tested for hallucination.
 DOUBTFUL = -0.6
 UNSURE = -0.8
 # How much likelier a translation's tokens are with its source than with none, in nats a token.
-# Sound ones lie above 1.6, and invented ones below 1.2.
+# Sound ones lie above 1.6, and hallucinations below 1.2.
 LEAST_GAIN = 1.4
 # From this many tokens on, a model may stop in mid-sentence.
 LONG_TOKENS = 48
@@ -27,10 +27,10 @@ _CONTENT = regex.compile(rf"[\p{{L}}\p{{N}}{GAP}]")
 
 
 class Fault(Enum):
-    """Each has a weight, by which drafts are compared, and says what became of the sentence."""
+    """Names a draft's defect, with a weight for comparing drafts and the text of its warning."""
 
     EMPTY = 16, "got no translation"
-    INVENTED = 16, "got a translation that the model made up"
+    HALLUCINATED = 16, "got a translation that the model made up"
     LOOP = 12, "made the model loop"
     FIGURES = 8, "lost or changed a number in its translation"
     ADDED = 8, "gained a number in its translation"
@@ -46,7 +46,7 @@ class Fault(Enum):
 
     @property
     def misleads(self) -> bool:
-        """Whether such a draft is worse than no translation."""
+        """Tell whether such a draft is worse than no translation."""
         return self.weight >= Fault.FIGURES.weight
 
 
@@ -60,7 +60,7 @@ def _ignores_source(draft: Draft) -> bool:
 
 
 def _is_unchanged(draft: Draft) -> bool:
-    """A name or an abbreviation is its own translation."""
+    """Tell whether a draft copies its source, unless that is a name or an abbreviation."""
     words = _WORD.findall(draft.prompt.reads.text)
     if all(map(str.isupper, words)):
         is_name = sum(1 for word in words if len(word) > LONGEST_ABBREVIATION) < 2
@@ -80,7 +80,7 @@ def find_faults(draft: Draft) -> list[Fault]:
     source, language = draft.prompt.pair.source, _other_language(draft)
     found = {
         Fault.EMPTY: _is_empty(draft),
-        Fault.INVENTED: _ignores_source(draft) or (language == source and not _is_copy(draft)),
+        Fault.HALLUCINATED: _ignores_source(draft) or (language == source and not _is_copy(draft)),
         Fault.LOOP: draft.looped,
         Fault.FIGURES: bool(draft.facts.missing),
         Fault.ADDED: draft.facts.adds,
@@ -98,7 +98,7 @@ def faults_after_scoring(scored: Draft, faults: list[Fault]) -> list[Fault]:
     """Update the faults found before a draft's `gain` was known, without repeating the checks."""
     if not _ignores_source(scored):
         return faults
-    return [fault for fault in Fault if fault in faults or fault is Fault.INVENTED]
+    return [fault for fault in Fault if fault in faults or fault is Fault.HALLUCINATED]
 
 
 def _is_copy(draft: Draft) -> bool:
@@ -112,6 +112,6 @@ def _is_copy(draft: Draft) -> bool:
 
 
 def _other_language(draft: Draft) -> str | None:
-    """That which it is in, if not the target. Names look foreign, so they are left out."""
+    """Detect a draft's language, if not the target. Names look foreign, so they are left out."""
     words = " ".join(word for word in _WORD.findall(draft.view.text) if not word[0].isupper())
     return language_other_than(words, draft.prompt.pair.target)

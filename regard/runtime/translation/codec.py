@@ -1,4 +1,4 @@
-"""Between a document's sentences and one model's tokens. It runs no model itself."""
+"""Converts between a document's sentences and one model's tokens. It runs no model itself."""
 
 import functools
 import json
@@ -28,7 +28,7 @@ from regard.runtime.translation.tokenizer import Tokenizer
 
 # Models learn from sentences, and leave out parts of anything much longer.
 LONGEST_SENTENCE_TOKENS = 128
-# A run of holds is one token or two, but aligning takes a weight for each pair of them.
+# A run of protected spans is one token or two, but aligning takes a weight for each pair of them.
 LONGEST_SENTENCE_WORDS = 256
 # Text has about four. Past this it is refused before the tokenizer has spent time on it.
 MAX_CHARACTERS_PER_TOKEN = 64
@@ -39,7 +39,7 @@ class Vocabulary:
     source: Tokenizer
     target: Tokenizer
     embeddings: int
-    """How many of the source's tokens the model has an embedding for."""
+    """The model has an embedding for this many of the source's tokens."""
     spellings: dict[str, list[str]]
 
     @classmethod
@@ -53,7 +53,7 @@ class Vocabulary:
 
 
 class Codec:
-    """The bare model, which `format=raw` asks for: a text goes in whole, and comes out as it is."""
+    """Serves the bare model for `format=raw`: a text goes in whole, and comes out as it is."""
 
     verifies = False
 
@@ -70,7 +70,7 @@ class Codec:
     def rewrite(
         self, sentences: Iterable[Sentence], pair: LanguagePair, attempt: int, as_item: bool = False
     ) -> list[Prompt]:
-        """Other prompts for sentences that have been tried; the bare model has none."""
+        """Write other prompts for sentences that have been tried. The bare model has none."""
         return []
 
     def search(self, prompt: Prompt, width: int) -> Search:
@@ -81,7 +81,7 @@ class Codec:
         return Search(prompt.tokens, width, limit, generation, scored=self.verifies)
 
     def scoring(self, draft: Draft) -> Scoring:
-        """Of a draft's tokens, for the task's prefix with no sentence after it."""
+        """Ask for the likelihood of a draft's tokens, given the task's prefix and no sentence."""
         pair = draft.prompt.pair
         prefix = self._source.encode_prefix(pair.prefix, pair.source)
         unprompted = prefix or [self._spec.generation.end_token]
@@ -92,7 +92,7 @@ class Codec:
         return Draft(prompt, found.tokens, found.confidence, view, looped=not self._ended(found))
 
     def sides(self, draft: Draft) -> tuple[Side, Side]:
-        """The words of the sentence and of its draft, each with its tokens."""
+        """Return the words of the sentence and of its draft, each with its tokens."""
         prompt, prefix = draft.prompt, draft.prompt.prefix
         spans = self._source.source_spans(prefix + prompt.reads.text, prompt.pair.source)
         within = ((max(start - len(prefix), 0), end - len(prefix)) for start, end in spans)
@@ -112,7 +112,7 @@ class Codec:
     def _checked(self, prompt: Prompt) -> Prompt:
         if len(prompt.tokens) > self._spec.max_source_tokens:
             raise self._too_long(f"{len(prompt.tokens)} tokens")
-        # A tokenizer may have markers, such as BART's <mask>, that its model lacks.
+        # A tokenizer may have special tokens, such as BART's <mask>, that its model lacks.
         if (token := max(prompt.tokens, default=0)) >= self._vocabulary.embeddings:
             name = self._source.name(token)
             raise InputError(f"The text holds {name!r}, for which the model has no embedding.")
@@ -136,16 +136,16 @@ class SentenceCodec(Codec):
         self._speller = functools.cache(lambda language: Speller(words.get(language, [])))
 
     def prompts(self, document: Document, pair: LanguagePair) -> Iterator[Prompt]:
-        """A prompt a sentence. One that is too long is divided, never cut short."""
+        """Write a prompt for each sentence. One that is too long is divided, never cut short."""
         latin = is_in_latin_script(document.view.text, pair.source)
-        document.hold(self._source.find_markers)
-        document.hold(lambda view: self._source.find_unreadable(view, latin))
+        document.protect(self._source.find_special_tokens)
+        document.protect(lambda view: self._source.find_unreadable(view, latin))
         return self._fit(document.sentences(pair.source), pair)
 
     def rewrite(
         self, sentences: Iterable[Sentence], pair: LanguagePair, attempt: int, as_item: bool = False
     ) -> list[Prompt]:
-        """None if one of them does not fit the model."""
+        """Write other prompts for these sentences, or none if one does not fit the model."""
         if as_item and not self._source.spells(LIST_MARK.strip()):
             return []
         prompts = [write_prompt(each, pair, self._source, attempt, as_item) for each in sentences]

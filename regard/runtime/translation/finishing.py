@@ -28,7 +28,7 @@ from regard.settings import Fallback
 class Outcome:
     draft: Draft
     versions: list[Draft]
-    """The draft and its alternatives; none where the sentence comes back as it was."""
+    """These are the draft and its alternatives, or none if the sentence comes back as it was."""
     doubts: list[str]
 
     @classmethod

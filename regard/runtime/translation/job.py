@@ -119,7 +119,7 @@ class Job:
         sources = tuple(self._pairs)
         pair, detected = self._pairs[sources[0]], None
         document = Document(text, self.options.format, glossary, pair.target)
-        self._budget.expect(document.held_characters * (1 + self.options.alternatives))
+        self._budget.expect(document.protected_characters * (1 + self.options.alternatives))
         if is_auto(self.options.source):
             detected = detect(document.view.text, sources)
             language = detected.language

@@ -1,4 +1,4 @@
-"""What the model reads for a sentence: stand-ins for its holds, in a spelling that it knows."""
+"""Writes what the model reads for a sentence, with placeholders and in a spelling it knows."""
 
 import itertools
 from collections.abc import Iterator
@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import regex
 
-from regard.runtime.text.capitals import Calmed, calm
+from regard.runtime.text.capitals import Truecased, truecase
 from regard.runtime.text.document import Sentence
-from regard.runtime.text.holds import GAP, IN_VIEW, Hold
 from regard.runtime.text.languages import LanguagePair
+from regard.runtime.text.protection import GAP, IN_VIEW, ProtectedSpan
 from regard.runtime.text.traced import Edit, Traced
 from regard.runtime.translation.tokenizer import Tokenizer
 
@@ -17,29 +17,29 @@ from regard.runtime.translation.tokenizer import Tokenizer
 LETTERS = "PXZQ"
 FIRST_NUMBER = 71
 LIST_MARK = "- "
-# The name of a hold that stands for a figure.
+# The name of a protected span that stands for a figure.
 AMOUNT = "amount"
 
 # Chinese, Japanese and Arabic commas, which a translation writes in its own way.
 _OWN_COMMAS = "\u3001\uff0c\uff1b\u060c\u061b"
-# Holds side by side share a stand-in: a full name, or words in another script.
+# Adjacent protected spans share a placeholder: a full name, or words in another script.
 _GAPS = regex.compile(rf"{GAP}(?:(?: *+|[^\s\p{{L}}{GAP}{_OWN_COMMAS}]{{1,3}}){GAP})*+")
 _TOUCHES = regex.compile(r"[\p{Cased}\d]")
 
 
 @dataclass(frozen=True, slots=True)
-class StandIn:
+class Placeholder:
     name: str
     view: str
-    """What it stands for, with a gap for each of `holds`."""
-    holds: list[Hold]
+    """It replaces this text, which has a gap for each of `protected_spans`."""
+    protected_spans: list[ProtectedSpan]
     touches: tuple[bool, bool]
-    """Whether a word touched it on the left and on the right."""
+    """These say whether a word touched it on the left and on the right."""
 
-    def as_one_hold(self) -> Hold:
-        texts = (hold.text for hold in self.holds)
-        span = self.holds[0].span[0], self.holds[-1].span[1]
-        return Hold(span, "word", regex.sub(GAP, lambda _: next(texts), self.view))
+    def as_one_span(self) -> ProtectedSpan:
+        texts = (protected.text for protected in self.protected_spans)
+        span = self.protected_spans[0].span[0], self.protected_spans[-1].span[1]
+        return ProtectedSpan(span, "word", regex.sub(GAP, lambda _: next(texts), self.view))
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -47,20 +47,20 @@ class Prompt:
     sentence: Sentence
     pair: LanguagePair
     reads: Traced
-    """Without the task's prefix."""
+    """The model reads this text after the task's prefix."""
     tokens: list[int]
-    """With the prefix and the markers."""
+    """They include the prefix and the special tokens."""
     length: int
-    """Of the sentence alone, in tokens."""
+    """This counts the tokens of the sentence alone."""
     original: Sentence
-    """The sentence before any of its figures were protected."""
-    stand_ins: list[StandIn] = field(default_factory=list)
-    capitals: Calmed = field(default_factory=Calmed)
+    """This is the sentence before any of its figures were protected."""
+    placeholders: list[Placeholder] = field(default_factory=list)
+    capitals: Truecased = field(default_factory=Truecased)
     accented: dict[str, str] = field(default_factory=dict)
-    """The words that lost their accents, in lower case, with their spelling in the source."""
+    """It maps words that lost their accents, in lower case, to their source spelling."""
     attempt: int = 0
     as_item: bool = False
-    """Whether it is put to the model as an item of a list."""
+    """It is true if the sentence is put to the model as an item of a list."""
 
     @property
     def prefix(self) -> str:
@@ -80,23 +80,25 @@ def write_prompt(
     as_item: bool = False,
 ) -> Prompt:
     view = sentence.view
-    capitals = calm(view.text, tokenizer.count)
+    capitals = truecase(view.text, tokenizer.count)
     reads = view.edit(capitals.edits)
     simpler = list(tokenizer.simplify(reads.text))
     accented = {new.lower(): reads.text[a:b] for a, b, new in simpler if new.isalpha()}
     reads = reads.edit(simpler)
 
-    holds = (hold for hold in sentence.holds if hold.role in IN_VIEW)
+    protected_spans = (
+        protected for protected in sentence.protected_spans if protected.role in IN_VIEW
+    )
     words, numbers = _names(LETTERS[attempt:], reads.text), _numbers(reads.text)
-    stand_ins, edits = [], []
+    placeholders, edits = [], []
     for gaps in _GAPS.finditer(reads.text):
-        own = list(itertools.islice(holds, gaps[0].count(GAP)))
+        own = list(itertools.islice(protected_spans, gaps[0].count(GAP)))
         name = next(numbers if own[0].role == "number" and not attempt else words)
         start, end = gaps.span()
         left = bool(start and _TOUCHES.match(reads.text, start - 1))
         right = bool(_TOUCHES.match(reads.text, end))
-        stand_ins.append(StandIn(name, gaps[0], own, (left, right)))
-        # A vocabulary of whole words has no stand-in to copy; attention then finds the place.
+        placeholders.append(Placeholder(name, gaps[0], own, (left, right)))
+        # A vocabulary of whole words has no placeholder to copy; attention then finds the place.
         written = " "
         if tokenizer.spells(name):
             written = (" " if left else "") + name + (" " if right else "")
@@ -111,7 +113,7 @@ def write_prompt(
         tokens,
         length,
         sentence,
-        stand_ins,
+        placeholders,
         capitals,
         accented,
         attempt,
@@ -124,12 +126,12 @@ def _prefix(pair: LanguagePair, as_item: bool) -> str:
 
 
 def _names(letters: str, text: str) -> Iterator[str]:
-    """P1, P2 and so on, in a letter that the text itself does not use that way."""
+    """Yield P1, P2 and so on, in a letter that the text itself does not use that way."""
     letter = min(letters, key=lambda each: bool(regex.search(rf"(?i){each}\d", text)))
     names = (f"{letter}{number}" for number in itertools.count(1))
     yield from (name for name in names if name not in text.upper())
 
 
 def _numbers(text: str) -> Iterator[str]:
-    """A count reads as a number, or `%d files` would become a kind of file."""
+    """Yield numeric placeholders for counts, or `%d files` would become a kind of file."""
     return (str(each) for each in itertools.count(FIRST_NUMBER, 3) if str(each) not in text)

@@ -1,4 +1,4 @@
-"""Other ways to put a sentence to the model, for when its first translation is faulty."""
+"""Offers other ways to put a sentence to the model when its first translation is faulty."""
 
 import math
 from collections.abc import Callable
@@ -9,7 +9,7 @@ import regex
 from regard.runtime.facts.conventions import conventions_of
 from regard.runtime.facts.figures import Figure, Quantity, Time, find_figures
 from regard.runtime.facts.writing import write_figure
-from regard.runtime.text.holds import GAP, Hold
+from regard.runtime.text.protection import GAP, ProtectedSpan
 from regard.runtime.text.traced import Edit
 from regard.runtime.translation.checks import Fault
 from regard.runtime.translation.codec import Codec
@@ -27,34 +27,34 @@ _WORD = regex.compile(r"\p{L}{2,}")
 class Remedy:
     treats: set[Fault]
     prompts: Callable[[Codec, Draft], list[Prompt]]
-    """Several are the sentence's parts, and none says that the remedy does not apply."""
+    """It returns a prompt for each part of the sentence, or none if it does not apply."""
     beams: int = 1
     divides: bool = False
 
 
 def _same(_: Codec, draft: Draft) -> list[Prompt]:
-    """Where a lone word was copied, the beams behind it would only hold worse."""
+    """Retry the same prompt, unless a lone word was copied: the other beams would be worse."""
     words = _WORD.findall(draft.prompt.reads.text)
     copied = len(words) == 1 and words == _WORD.findall(draft.view.text)
     return [] if copied else [draft.prompt]
 
 
 def _figures_protected(codec: Codec, draft: Draft) -> list[Prompt]:
-    """Words become digits and times take the 24-hour clock. Any other figure gets a stand-in."""
-    # A stand-in would take 4th for four.
+    """Write missing figures in digits or 24-hour time, or else give them placeholders."""
+    # A placeholder would take 4th for four.
     figures = [x for x in draft.facts.missing if not (isinstance(x, Quantity) and x.ending)]
     return _protect(codec, draft, figures, attempt=0) if figures else []
 
 
-def _other_stand_ins(codec: Codec, draft: Draft) -> list[Prompt]:
-    """Every figure is protected, and with stand-ins that look like names."""
+def _other_placeholders(codec: Codec, draft: Draft) -> list[Prompt]:
+    """Retry with placeholders that look like names, for every figure too if one is missing."""
     language = conventions_of(draft.prompt.pair.source)
     figures = find_figures(draft.prompt.sentence.view.text, language)
     return _protect(codec, draft, figures if draft.facts.missing else [], attempt=1)
 
 
 def _as_list_item(codec: Codec, draft: Draft) -> list[Prompt]:
-    """A model that answers a short sentence from memory has seldom seen it after a dash."""
+    """Retry after a dash, where a model has seldom seen a short sentence that it memorized."""
     prompt = draft.prompt
     return codec.rewrite([prompt.sentence], prompt.pair, prompt.attempt, as_item=True)
 
@@ -74,14 +74,14 @@ REMEDIES = (
     Remedy({Fault.FIGURES}, _figures_protected),
     Remedy(_UNSOUND | {Fault.UNSURE}, _same, beams=BEAMS),
     Remedy(_UNSOUND | {Fault.UNSURE}, _as_list_item),
-    Remedy({Fault.FIGURES, Fault.LOST}, _other_stand_ins),
+    Remedy({Fault.FIGURES, Fault.LOST}, _other_placeholders),
     Remedy(_UNSOUND | {Fault.LOST}, _in_parts, divides=True),
 )
 
 
 def _protect(codec: Codec, draft: Draft, figures: list[Figure], attempt: int) -> list[Prompt]:
     prompt, target = draft.prompt, conventions_of(draft.prompt.pair.target)
-    view, holds, edits = prompt.sentence.view, list(prompt.sentence.holds), []
+    view, protected_spans, edits = prompt.sentence.view, list(prompt.sentence.protected_spans), []
     for figure in figures:
         if not attempt and (digits := _in_digits(figure, view.text)):
             edits.append(digits)
@@ -89,8 +89,10 @@ def _protect(codec: Codec, draft: Draft, figures: list[Figure], attempt: int) ->
             edits.append(Edit(*figure.span, GAP))
             origin, written = view.origin(figure.span), write_figure(figure, view.text, target)
             escaped = prompt.sentence.document.escaped(written, origin[0])
-            holds.append(Hold(origin, "number", escaped, AMOUNT))
-    sentence = replace(prompt.sentence, view=view.edit(edits), holds=sorted(holds))
+            protected_spans.append(ProtectedSpan(origin, "number", escaped, AMOUNT))
+    sentence = replace(
+        prompt.sentence, view=view.edit(edits), protected_spans=sorted(protected_spans)
+    )
     prompts = codec.rewrite([sentence], prompt.pair, attempt, prompt.as_item)
     return [replace(each, original=prompt.original) for each in prompts]
 

@@ -1,4 +1,4 @@
-"""Writes a draft out in full: with its holds, its capitals and its escapes."""
+"""Writes a draft out in full: with its protected spans, its capitals and its escapes."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from regard.runtime.scheduling.cancellation import interruptible
 from regard.runtime.text.document import Sentence
-from regard.runtime.text.holds import GAP, IN_VIEW, Hold
 from regard.runtime.text.placing import Links, counterpart, nearest_gap, place
+from regard.runtime.text.protection import GAP, IN_VIEW, ProtectedSpan
 from regard.runtime.text.traced import Span
 from regard.runtime.translation.alignment import Side
 from regard.runtime.translation.draft import Draft
@@ -27,13 +27,13 @@ class Linked:
 class Rendered:
     text: str
     words: list[Span]
-    """Where the target's words stand in `text`, if they were given."""
+    """The target's words have these spans in `text`, if they were given."""
 
 
 class _Piece(NamedTuple):
     text: str
     is_new: bool = False
-    """Whether it is text that has yet to be escaped. Holds are in the file's syntax already."""
+    """New text has yet to be escaped. Protected spans are in the file's syntax already."""
 
 
 def render(draft: Draft, linked: Linked | None) -> Rendered:
@@ -42,40 +42,40 @@ def render(draft: Draft, linked: Linked | None) -> Rendered:
     letters, before = list(view), defaultdict[int, list[_Piece]](list)
     for start, end in _capitals(draft, linked):
         letters[start:end] = map(str.upper, view[start:end])
-    cells = _cells(letters, draft.holds, sentence)
+    cells = _cells(letters, draft.protected_spans, sentence)
     if linked is None:
         return Rendered("".join(_escaped(cells, sentence)), [])
 
     words, links = linked.target.words, _with_copies(draft, linked)
-    spaces = [hold for hold in draft.unplaced if hold.role == "space"]
-    others = [hold for hold in draft.unplaced if hold.role != "space"]
+    spaces = [protected for protected in draft.unplaced if protected.role == "space"]
+    others = [protected for protected in draft.unplaced if protected.role != "space"]
     marks = [not (view[start].isalnum() or view[start] == GAP) for start, _ in words]
     previous, last = None, 0
-    for count, hold in place(others, linked.source.origins, links, marks):
-        index, left, right = _insertion(hold, count, words, sentence.document.text)
+    for count, protected in place(others, linked.source.origins, links, marks):
+        index, left, right = _insertion(protected, count, words, sentence.document.text)
         last = max(index, last)
-        if previous and (previous[0], previous[1].role, hold.role) == (count, "open", "close"):
+        if previous and (previous[0], previous[1].role, protected.role) == (count, "open", "close"):
             # The translation has fewer words than elements, so this one keeps its own.
-            own = _source_text((previous[1].span[1], hold.span[0]), sentence).replace(GAP, "")
+            own = _source_text((previous[1].span[1], protected.span[0]), sentence).replace(GAP, "")
             before[last] += _cells(own, [], sentence)
             left, right = "", (" " if own and count < len(words) else "")
-        if hold.role == "open" and not before[last] and count == len(words) > 0:
+        if protected.role == "open" and not before[last] and count == len(words) > 0:
             left = " "
-        before[last] += [_Piece(left), *_written(hold, sentence), _Piece(right)]
-        previous = count, hold
+        before[last] += [_Piece(left), *_written(protected, sentence), _Piece(right)]
+        previous = count, protected
 
     # A line break takes the place of a space or, in a script with none, parts two words.
     gaps = [n for n in range(1, len(words)) if view[words[n - 1][1]] == " "]
     gaps = gaps or [n for n in range(1, len(words)) if not (marks[n] or before[words[n][0]])]
-    for hold in interruptible(spaces):
+    for protected in interruptible(spaces):
         if gaps:
-            gaps.remove(count := nearest_gap(hold.span, linked.source.origins, links, gaps))
+            gaps.remove(count := nearest_gap(protected.span, linked.source.origins, links, gaps))
             index = words[count - 1][1]
-            before[index].append(_Piece(hold.text))
+            before[index].append(_Piece(protected.text))
             if view[index] == " ":
                 cells[index] = _Piece("")
-        elif sentence.document.markup.blank_lines or not {"\r", "\n"} & set(hold.text):
-            before[len(view)].append(_Piece(hold.text))
+        elif sentence.document.markup.blank_lines or not {"\r", "\n"} & set(protected.text):
+            before[len(view)].append(_Piece(protected.text))
 
     pieces, places = list[_Piece](), []
     for index, cell in enumerate([*cells, _Piece("")]):
@@ -87,9 +87,14 @@ def render(draft: Draft, linked: Linked | None) -> Rendered:
     return Rendered("".join(texts), spans)
 
 
-def _cells(letters: Iterable[str], holds: Iterable[Hold], sentence: Sentence) -> list[_Piece]:
-    """A piece for each character of a view, with its holds in its gaps."""
-    spellings, texts = sentence.document.markup.spellings, (hold.text for hold in holds)
+def _cells(
+    letters: Iterable[str], protected_spans: Iterable[ProtectedSpan], sentence: Sentence
+) -> list[_Piece]:
+    """Make a piece for each character of a view, with its protected spans in its gaps."""
+    spellings, texts = (
+        sentence.document.markup.spellings,
+        (protected.text for protected in protected_spans),
+    )
     return [
         _Piece(next(texts, GAP))
         if letter == GAP
@@ -98,14 +103,16 @@ def _cells(letters: Iterable[str], holds: Iterable[Hold], sentence: Sentence) ->
     ]
 
 
-def _written(hold: Hold, sentence: Sentence) -> list[_Piece]:
-    """Holds that were lost together have text between them, which needs its escapes."""
-    if hold.role == "word":
-        start, end = hold.span
-        own = [x for x in sentence.holds if x.role in IN_VIEW and start <= x.span[0] < end]
+def _written(protected: ProtectedSpan, sentence: Sentence) -> list[_Piece]:
+    """Write a protected span. Text between several that were lost together gets its escapes."""
+    if protected.role == "word":
+        start, end = protected.span
+        own = [
+            x for x in sentence.protected_spans if x.role in IN_VIEW and start <= x.span[0] < end
+        ]
         if len(own) > 1:
-            return _cells(_source_text(hold.span, sentence), own, sentence)
-    return [_Piece(hold.text)]
+            return _cells(_source_text(protected.span, sentence), own, sentence)
+    return [_Piece(protected.text)]
 
 
 def _source_text(span: Span, sentence: Sentence) -> str:
@@ -114,7 +121,7 @@ def _source_text(span: Span, sentence: Sentence) -> str:
 
 
 def _escaped(pieces: Sequence[_Piece], sentence: Sentence) -> list[str]:
-    """Escapes depend on what stands around a character, so they are found in the whole."""
+    """Escape the new pieces. Escapes depend on context, so they are found in the joined text."""
     texts = [piece.text for piece in pieces]
     if escape := sentence.document.markup.escape_at(sentence.span[0]):
         ends = list(accumulate(map(len, texts)))
@@ -126,12 +133,12 @@ def _escaped(pieces: Sequence[_Piece], sentence: Sentence) -> list[str]:
 
 
 def _with_copies(draft: Draft, linked: Linked) -> Links:
-    """A hold that the model carried over is known to translate itself, and nothing else."""
+    """Link each protected span that the model carried over to its source, and nothing else."""
     links, view = linked.links.copy(), draft.view.text
     columns = {start: column for column, (start, _) in enumerate(linked.source.origins)}
     rows = (row for row, (start, _) in enumerate(linked.target.words) if view[start] == GAP)
-    for row, hold in zip(rows, draft.holds, strict=False):
-        if (column := columns.get(hold.span[0])) is not None:
+    for row, protected in zip(rows, draft.protected_spans, strict=False):
+        if (column := columns.get(protected.span[0])) is not None:
             links[row], links[:, column] = 0, 0
             links[row, column] = 1
     return links
@@ -139,23 +146,25 @@ def _with_copies(draft: Draft, linked: Linked) -> Links:
 
 def _capitals(draft: Draft, linked: Linked | None) -> Iterator[Span]:
     capitals, source = draft.prompt.capitals, draft.prompt.sentence.view
-    if capitals.throughout:
+    if capitals.all_caps:
         yield 0, len(draft.view.text)
     if linked:
-        for span in capitals.stressed:
+        for span in capitals.emphasized:
             first, last = counterpart(source.origin(span), linked.source.origins, linked.links)
             yield linked.target.words[first][0], linked.target.words[last - 1][1]
 
 
-def _insertion(hold: Hold, count: int, words: Sequence[Span], source: str) -> tuple[int, str, str]:
-    """Where a hold goes after `count` words, and the spaces on its left and right."""
+def _insertion(
+    protected: ProtectedSpan, count: int, words: Sequence[Span], source: str
+) -> tuple[int, str, str]:
+    """Return where a protected span goes after `count` words, and the spaces on its two sides."""
     after_word = words[count - 1][1] if count else 0
     before_word = words[count][0] if count < len(words) else after_word
-    if hold.role in ("open", "close"):
-        return before_word if hold.role == "open" else after_word, "", ""
-    start, end = hold.span
+    if protected.role in ("open", "close"):
+        return before_word if protected.role == "open" else after_word, "", ""
+    start, end = protected.span
     left, right = source[start - 1 : start].isspace(), source[end : end + 1].isspace()
-    if hold.role == "word":  # it must not run into its new neighbours
+    if protected.role == "word":  # it must not run into its new neighbours
         left, right = True, right or after_word < before_word or not count
     if not count:
         return 0, "", " " if right else ""

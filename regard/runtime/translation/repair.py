@@ -22,7 +22,7 @@ class Verified:
 
     @property
     def merit(self) -> float:
-        """For a draft that has been tested for invention."""
+        """Score a draft that has been tested for hallucination, to rank it among equals."""
         unprompted = self.draft.confidence - (self.draft.gain or 0)
         return self.draft.confidence - UNPROMPTED_WEIGHT * unprompted
 
@@ -32,7 +32,7 @@ def penalty(parts: Sequence[Verified]) -> int:
 
 
 def unverified(draft: Draft) -> Verified:
-    """The bare model's draft, of which it is known only whether it ran to the limit."""
+    """Wrap the bare model's draft, whose only known fault is running to the length limit."""
     return Verified(draft, [Fault.LOOP] if draft.looped else [])
 
 
@@ -45,7 +45,7 @@ async def verify(decoder: Decoder, drafts: Sequence[Draft], all_doubtful: bool) 
 async def repair_all(
     decoder: Decoder, verified: Sequence[Verified], width: int, may_divide: bool = True
 ) -> list[Verified]:
-    """In order. A sentence that was repaired in parts gives one for each."""
+    """Repair the faulty drafts, in order. A sentence repaired in parts gives one for each."""
     faulty = [each for each in verified if each.faults]
     repairs = [asyncio.create_task(_repair(decoder, x, width, may_divide)) for x in faulty]
     try:
@@ -77,7 +77,7 @@ async def _score_doubtful(
 
 
 async def _repair(decoder: Decoder, best: Verified, width: int, may_divide: bool) -> list[Verified]:
-    """Each remedy starts from the best so far, so what one has protected stays protected."""
+    """Try the remedies in turn, each from the best draft so far so that its protection stays."""
     first = best
     for remedy in REMEDIES:
         if not remedy.treats.intersection(best.faults) or (remedy.divides and not may_divide):
@@ -98,7 +98,11 @@ async def _repair(decoder: Decoder, best: Verified, width: int, may_divide: bool
 
 
 async def _better(decoder: Decoder, best: Verified, drafts: list[Draft], suspect: bool) -> Verified:
-    """Beams find likely sentences, and an invention is one; so after a doubt, all are tested."""
+    """Pick the best of the old draft and the new ones.
+
+    Beam search favours likely sentences, and a hallucination is one; so after a doubt, every
+    candidate is tested.
+    """
     new = [each for each in drafts if each.output != best.draft.output]
     checked = await decoder.compute(partial(_check, new))
     fewest = min(penalty([each]) for each in [*checked, best])

@@ -1,4 +1,4 @@
-"""From text to a model's tokens and back, and what its vocabulary can spell."""
+"""Converts text to a model's tokens and back, and tells what its vocabulary can spell."""
 
 import functools
 import string
@@ -10,7 +10,7 @@ import regex
 import tokenizers
 
 from regard.runtime.scheduling.cancellation import interruptible
-from regard.runtime.text.holds import GAP, GRAPHEME, UNKNOWN, Found
+from regard.runtime.text.protection import GAP, GRAPHEME, UNKNOWN, Found
 from regard.runtime.text.traced import Edit, Span
 from regard.runtime.text.writing_systems import DIRECTION_MARK, UNSPACED
 
@@ -59,17 +59,19 @@ class Tokenizer:
         self._tokenizer.no_truncation()
         self._end = self._tokenizer.token_to_id(END_OF_VOCABULARY)
         added = self._tokenizer.get_added_tokens_decoder()
-        self._markers = {id: token.content for id, token in added.items() if token.special}
+        self._special_tokens = {id: token.content for id, token in added.items() if token.special}
         # No vocabulary has this character of a private plane, though bytes can spell it.
-        self._unknown = set(self._bare("\U0010fffd")) & self._markers.keys()
-        self._any_marker = regex.compile("|".join(map(regex.escape, self._markers.values())))
+        self._unknown = set(self._bare("\U0010fffd")) & self._special_tokens.keys()
+        self._any_special_token = regex.compile(
+            "|".join(map(regex.escape, self._special_tokens.values()))
+        )
         self._known_forms = functools.lru_cache(maxsize=4096)(self._readable_form)
         self._prefixes: dict[tuple[str, str], list[int]] = {}
         spells_ascii = self.spells(string.ascii_letters + string.digits)
         self._units = _DOUBTFUL if spells_ascii else _ANY_UNIT
 
     def encode(self, text: str, language: str) -> list[int]:
-        """With the markers that the model expects around a sentence in this language."""
+        """Encode a text with the special tokens that the model expects for this language."""
         return [*self._starts.get(language, ()), *self._embedded(self._tokenizer.encode(text).ids)]
 
     def encode_prefix(self, prefix: str, language: str) -> list[int]:
@@ -83,12 +85,14 @@ class Tokenizer:
             tokens = [each for each in tokens if each < self._end]
         if not mark_unknown or self._unknown.isdisjoint(tokens):
             return str(self._tokenizer.decode(tokens))
-        kept = [each for each in tokens if each in self._unknown or each not in self._markers]
+        kept = [
+            each for each in tokens if each in self._unknown or each not in self._special_tokens
+        ]
         text = self._tokenizer.decode(kept, skip_special_tokens=False)
-        return str(text.replace(self._markers[min(self._unknown)], UNKNOWN))
+        return str(text.replace(self._special_tokens[min(self._unknown)], UNKNOWN))
 
     def count(self, text: str) -> int:
-        """Its tokens in mid-sentence. An unknown one counts for many."""
+        """Count a text's tokens in mid-sentence. An unknown one counts for many."""
         return sum(len(text) + 1 if each in self._unknown else 1 for each in self._bare(f" {text}"))
 
     def spells(self, text: str) -> bool:
@@ -98,7 +102,7 @@ class Tokenizer:
         return not _SYMBOL.search(text) or self.decode(tokens).strip().lower() == text.lower()
 
     def readable(self, unit: str) -> str | None:
-        """A word or a mark as the model can read it, or None if it must be held."""
+        """Return a word or mark as the model can read it, or None if it must be protected."""
         if unit.isspace():
             return " "
         if len(unit) <= CACHED_CHARACTERS:
@@ -108,9 +112,11 @@ class Tokenizer:
     def name(self, token: int) -> str:
         return str(self._tokenizer.id_to_token(token))
 
-    def find_markers(self, view: str) -> Iterator[Found]:
-        """The model's own markers, which it would obey."""
-        return (Found(each.span(), "word") for each in self._any_marker.finditer(view) if each[0])
+    def find_special_tokens(self, view: str) -> Iterator[Found]:
+        """Find the model's own special tokens in a view, which it would otherwise obey."""
+        return (
+            Found(each.span(), "word") for each in self._any_special_token.finditer(view) if each[0]
+        )
 
     def find_unreadable(self, view: str, latin_only: bool) -> Iterator[Found]:
         for unit in interruptible(self._units.finditer(view)):
@@ -119,18 +125,18 @@ class Tokenizer:
                 yield Found(unit.span(), "word" if unit[0][0].isalnum() else "symbol")
 
     def simplify(self, view: str) -> Iterator[Edit]:
-        """Edits to the forms that the model can read."""
+        """Yield edits that turn words and marks into forms that the model can read."""
         for unit in self._units.finditer(view):
             if (form := self.readable(unit[0])) not in (None, unit[0]):
                 yield Edit(*unit.span(), form or "")
 
     def source_spans(self, text: str, language: str) -> list[Span]:
-        """The characters of each token that `encode` gives."""
+        """Return the span of characters of each token that `encode` gives."""
         spans = list(self._tokenizer.encode(text).offsets)
         return [(0, 0), *spans] if language in self._starts else spans
 
     def target_spans(self, tokens: Sequence[int], mark_unknown: bool) -> list[Span]:
-        """Each token's characters in the decoded text."""
+        """Return each token's span in the decoded text."""
         ends = [len(self.decode(tokens[: n + 1], mark_unknown)) for n in range(len(tokens))]
         # A character that is spelled in bytes is longer while some of them are still to come.
         ends = list(accumulate(reversed(ends), min))[::-1]

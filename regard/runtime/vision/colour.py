@@ -20,7 +20,7 @@ SRGB_TOLERANCE = 2
 
 
 def to_plain_mode(image: Image.Image, background: tuple[int, int, int]) -> Image.Image:
-    """Opaque, 8 bits deep, and in L, RGB or CMYK: the modes that resize and take a profile."""
+    """Make a picture opaque and 8-bit L, RGB or CMYK: modes that resize and take a profile."""
     if image.mode.startswith(("I", "F")):
         image = _in_strips(image, to_eight_bits(image))
     if image.has_transparency_data:
@@ -70,7 +70,7 @@ def _transform_for(image: Image.Image) -> ImageCms.ImageCmsTransform | None:
 
 @functools.lru_cache(maxsize=16)
 def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """None for sRGB, and for a profile that is damaged or does not fit the picture's mode."""
+    """Build a profile's transform to sRGB, or None if it is sRGB, damaged or for another mode."""
     try:
         srgb = ImageCms.createProfile("sRGB")
         transform = ImageCms.buildTransform(io.BytesIO(profile), srgb, mode, "RGB")

@@ -19,7 +19,7 @@ SAMPLE_SIDE = 512
 
 
 def to_eight_bits(image: Image.Image) -> Callable[[Image.Image], Image.Image]:
-    """A function that scales any part of this picture."""
+    """Return a function that scales any part of this picture to 8 bits."""
     if image.mode.startswith("I;16"):
         tiff = isinstance(image, TiffImagePlugin.TiffImageFile) and image.tag_v2
         [bits] = tiff[TiffImagePlugin.BITSPERSAMPLE] if tiff else [16]
@@ -45,7 +45,7 @@ def to_eight_bits(image: Image.Image) -> Callable[[Image.Image], Image.Image]:
 
 
 def usual_white(values: NDArray[Any], high: float) -> int | None:
-    """1 or 255, if values that reach up to `high` fit that range."""
+    """Return 1 or 255, if values that reach up to `high` fit that range."""
     if high <= 1 + OVERSHOOT:
         return 1
     if high <= 255 * (1 + OVERSHOOT) and (high >= DIMMEST_WHITE or not (values % 1).any()):
@@ -54,7 +54,7 @@ def usual_white(values: NDArray[Any], high: float) -> int | None:
 
 
 def _no_data_values(sample: NDArray[Any]) -> list[float]:
-    """Such as -9999 in a map of heights: the lowest or highest value, far from all the others."""
+    """Find no-data values: a lowest or highest far from all others, as -9999 in a height map."""
     if not sample.size:
         return []
     lowest, highest = sample.min(), sample.max()
@@ -72,7 +72,7 @@ def _no_data_values(sample: NDArray[Any]) -> list[float]:
 
 
 def _black_and_white(sample: NDArray[Any]) -> tuple[float, float]:
-    """Wide integers and floats have no set range. 0 to 1 is usual, and so is 0 to 255.
+    """Choose black and white for wide integers and floats, usually 0 and 1 or 0 and 255.
 
     Most pixels decide which it is, so that a few strays cannot turn the others black.
     """

@@ -13,7 +13,7 @@ logger = logging.getLogger(__name__)
 
 
 def find_pictures(path: Path) -> list[Path]:
-    """A file itself, or the pictures in a folder and below it. Links are followed.
+    """List a file itself, or the pictures in a folder and below it. Links are followed.
 
     What cannot be looked into, such as a closed folder or a broken link, is listed too, so that
     reading it gives an error under its name.
@@ -30,7 +30,7 @@ def find_pictures(path: Path) -> list[Path]:
 
 
 def is_picture_name(name: str) -> bool:
-    """Formats that cannot be read count too: an error is better than a silent gap."""
+    """Tell whether a name has a picture's suffix. Unreadable formats count, to get an error."""
     suffix = PurePath(name).suffix.lower()
     return suffix in Image.registered_extensions() and suffix not in (".pdf", ".h5", ".hdf")
 

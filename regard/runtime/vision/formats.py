@@ -47,15 +47,15 @@ TRANSPARENCY_SCALES = {"L;2": 85, "L;4": 17, "RGB;16B": 1 / 256}
 
 class Opened(NamedTuple):
     image: Image.Image
-    """With its header read, and no pixel."""
+    """Its header has been read, but no pixel."""
     cost: int
-    """What decoding it takes, in the pixels of a usual picture."""
+    """Decoding it takes as long as this many pixels of a usual picture."""
     streams: bool = False
-    """Whether it decodes scaled down without holding all its coefficients."""
+    """It is true if the picture decodes scaled down without keeping all its coefficients."""
 
 
 class _RationedFile(io.BytesIO):
-    """Pillow reads a file's chunks and strips in Python, however many there are."""
+    """Limits the reads of a file, since Pillow walks any number of chunks in Python."""
 
     def __init__(self, data: bytes) -> None:
         super().__init__(data)
@@ -119,7 +119,7 @@ def check_size(image: Image.Image, megapixels: int) -> None:
 
 
 def read_orientation(image: Image.Image) -> int:
-    """A loaded picture's Exif orientation, which is 1 where it is upright."""
+    """Return a loaded picture's Exif orientation, which is 1 where it is upright."""
     try:
         if exif := image.info.get("exif"):
             metadata.check_tiff_directories(exif)
@@ -142,10 +142,10 @@ def make_as_shown(image: PngImagePlugin.PngImageFile) -> None:
 
 
 class _Jpeg(JpegImagePlugin.JpegImageFile):
-    """`Image.open` has a lower limit on size, which is the whole process's and not ours to lift."""
+    """Opens a JPEG without the size limit of `Image.open`, which the whole process shares."""
 
     def _read_dpi_from_exif(self) -> None:
-        """That would parse the Exif block before it has been checked."""
+        """Skip this step, which would parse the Exif block before it has been checked."""
 
 
 def _open_jpeg(data: bytes, limits: ModelSettings) -> Opened:
@@ -165,7 +165,7 @@ def _open_jpeg(data: bytes, limits: ModelSettings) -> Opened:
 
 
 def _check_metadata(data: bytes) -> None:
-    """What Pillow parses as it opens a file must be checked before that."""
+    """Check the metadata that Pillow parses as it opens a file, before it does."""
     if data.startswith(metadata.PNG_SIGNATURE):
         metadata.check_png_chunks(data)
     elif data.startswith(metadata.TIFF_SIGNATURES):
@@ -183,7 +183,7 @@ def _has_signature(data: bytes, format: str) -> bool:
 
 
 def _tiled_area(image: TiffImagePlugin.TiffImageFile) -> int:
-    """Tiles are decoded whole, however little of them lies within the picture."""
+    """Count the pixels of all tiles, since each is decoded whole even at the picture's edge."""
     tags = image.tag_v2
     sides = (
         (tags[TiffImagePlugin.IMAGEWIDTH], tags.get(TiffImagePlugin.TILEWIDTH, 1)),

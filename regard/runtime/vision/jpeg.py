@@ -30,7 +30,7 @@ _SEARCH_BYTES = 2**20
 
 
 def without_spare_metadata(data: bytes) -> tuple[bytes, int]:
-    """The file with only the header segments that matter, and its first scan's channel count.
+    """Drop the header segments that do not matter, and count the first scan's channels.
 
     Pillow parses every segment, and some kinds in quadratic time.
     """
@@ -53,7 +53,7 @@ def without_spare_metadata(data: bytes) -> tuple[bytes, int]:
 
 
 def count_scans(data: bytes) -> int:
-    """Each scan is a pass over the whole picture, however few bytes it has."""
+    """Count the scans. Each is a pass over the whole picture, however few bytes it has."""
     scans = 0
     for marker, _, _ in _segments(data):
         if marker == _END_OF_IMAGE:  # a second picture or a video may follow
@@ -64,7 +64,7 @@ def count_scans(data: bytes) -> int:
 
 
 def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
-    """Each segment's marker, start and end."""
+    """Yield each segment's marker, start and end."""
     position = 2
     for _ in range(MAX_SEGMENTS):
         while not (found := _MARKER.search(data, position, position + _SEARCH_BYTES + 1)):

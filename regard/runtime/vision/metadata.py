@@ -29,7 +29,7 @@ _BIG_TIFF = 43
 
 
 def check_tiff_directories(block: bytes) -> None:
-    """For a TIFF file, or for an Exif block, which has the same form."""
+    """Refuse a TIFF file or an Exif block whose tags would cost too much to read."""
     block = block.removeprefix(b"Exif\0\0").removeprefix(b"Exif\0\0")
     all_bytes = number_bytes = 0
     for tag, kind, size in _entries(block):
@@ -63,7 +63,7 @@ def check_png_chunks(data: bytes) -> None:
 
 
 def _entries(block: bytes) -> Iterator[tuple[int, int, int]]:
-    """The tag, type and size in bytes of each entry that Pillow could read for the first picture.
+    """Yield the tag, type and byte size of each entry Pillow could read for the first picture.
 
     A damaged entry is left out, since the picture itself may be sound.
     """

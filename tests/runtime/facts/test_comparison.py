@@ -6,13 +6,13 @@ from regard.runtime.facts.comparison import compare
 from regard.runtime.facts.conventions import conventions_of
 from regard.runtime.facts.figures import find_figures
 from regard.runtime.facts.writing import write_figure
-from regard.runtime.text.holds import GAP
+from regard.runtime.text.protection import GAP
 from regard.runtime.text.traced import Traced
 
 
-def judged(source, translation, pair, held=()):
-    """The mended translation, the source's figures that it lacks, and whether it adds one."""
-    found = compare(source, translation, *map(conventions_of, pair.split()), held)
+def judged(source, translation, pair, protected=()):
+    """Return the mended translation, the figures that it lacks, and whether it adds one."""
+    found = compare(source, translation, *map(conventions_of, pair.split()), protected)
     missing = [source[slice(*figure.span)] for figure in found.missing]
     return Traced.of(translation).edit(found.edits).text, missing, found.adds
 

@@ -1,6 +1,6 @@
 import pytest
 
-from regard.runtime.text.capitals import calm
+from regard.runtime.text.capitals import truecase
 from regard.runtime.text.traced import Traced
 
 VOCABULARY = {"the", "door", "is", "open", "very", "who", "WHO", "NASA", "Paris", "in"}
@@ -11,7 +11,7 @@ def count_tokens(word):
 
 
 @pytest.mark.parametrize(
-    ("sentence", "reads", "stressed", "throughout"),
+    ("sentence", "reads", "emphasized", "all_caps"),
     [
         ("THE NASA DOOR IN PARIS", "The NASA door in Paris", [], True),
         ("It is VERY open", "It is very open", [(6, 10)], False),
@@ -19,7 +19,7 @@ def count_tokens(word):
         ("NASAは便利です", "NASAは便利です", [], False),
     ],
 )
-def test_the_model_reads_ordinary_case(sentence, reads, stressed, throughout):
-    found = calm(sentence, count_tokens)
+def test_the_model_reads_ordinary_case(sentence, reads, emphasized, all_caps):
+    found = truecase(sentence, count_tokens)
     assert Traced.of(sentence).edit(found.edits).text == reads
-    assert (found.stressed, found.throughout) == (stressed, throughout)
+    assert (found.emphasized, found.all_caps) == (emphasized, all_caps)

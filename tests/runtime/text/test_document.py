@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from regard.runtime.text.document import Document
 from regard.runtime.text.glossary import Glossary
-from regard.runtime.text.holds import GAP, UNKNOWN
+from regard.runtime.text.protection import GAP, UNKNOWN
 from regard.runtime.text.spelling import Speller
 from regard.runtime.text.traced import Traced
 
@@ -23,7 +23,10 @@ def test_splitting_and_rejoining_lose_no_character(text, format):
     for sentence in document.sentences("en"):
         start, end = sentence.span
         assert read <= start < end
-        assert all(start <= hold.span[0] < hold.span[1] <= end for hold in sentence.holds)
+        assert all(
+            start <= protected.span[0] < protected.span[1] <= end
+            for protected in sentence.protected_spans
+        )
         pieces += [document.kept((read, start)), document.kept(sentence.span)]
         read = end
     assert "".join(pieces) + document.kept((read, len(text))) == text
@@ -50,7 +53,7 @@ def test_splitting_and_rejoining_lose_no_character(text, format):
         ],
     ],
 )
-def test_a_literal_is_held_whole(literal):
+def test_a_literal_is_protected_whole(literal):
     assert views(f"Use {literal} here, or {literal}.") == ["Use □ here, or □."]
 
 
@@ -58,7 +61,7 @@ def test_a_literal_is_held_whole(literal):
     "text",
     ["It is 50% off, and/or 100%free.", "At 5 p.m. in the U.S., e.g. now", "So a <b and c> d"],
 )
-def test_ordinary_text_is_not_held(text):
+def test_ordinary_text_is_not_protected(text):
     assert views(text) == [text]
 
 
@@ -87,7 +90,7 @@ def test_terms_match_whole_words_in_any_case_but_not_inside_addresses():
     terms = {"server": "a", "server room": "b", "node.js": "c", "C++": "d"}
     text = "Servers, SERVER, server room, Node.js, C++ at ab.org/server"
     [sentence] = Document(text, "text", Glossary(terms)).sentences("en")
-    assert [hold.text for hold in sentence.holds] == [*"abcd", "ab.org/server"]
+    assert [protected.text for protected in sentence.protected_spans] == [*"abcd", "ab.org/server"]
 
 
 def test_missing_letters_come_from_the_nearest_word():

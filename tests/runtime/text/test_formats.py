@@ -7,7 +7,7 @@ import pytest
 
 from regard.errors import InputError
 from regard.runtime.text.document import Document
-from regard.runtime.text.holds import GAP
+from regard.runtime.text.protection import GAP
 
 
 def views(text, format="text"):

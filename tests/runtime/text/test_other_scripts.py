@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regard.runtime.text.holds import UNKNOWN, find_literals
+from regard.runtime.text.protection import UNKNOWN, find_literals
 from regard.runtime.text.spelling import Speller
 from regard.runtime.text.traced import Traced
 
@@ -33,7 +33,7 @@ FRAMES = [
 ]
 
 
-def held(text):
+def protected(text):
     return [text[slice(*each.span)] for each in find_literals(text)]
 
 
@@ -43,8 +43,8 @@ def restored(words, text):
 
 
 @pytest.mark.parametrize("frame", FRAMES)
-def test_a_literal_is_held_without_the_words_that_touch_it(frame):
-    assert [held(frame.format(each)) for each in LITERALS] == [[each] for each in LITERALS]
+def test_a_literal_is_protected_without_the_words_that_touch_it(frame):
+    assert [protected(frame.format(each)) for each in LITERALS] == [[each] for each in LITERALS]
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_a_literal_is_held_without_the_words_that_touch_it(frame):
     ],
 )
 def test_an_address_keeps_its_own_letters_and_no_others(text, expected):
-    assert held(text) == expected
+    assert protected(text) == expected
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_an_address_keeps_its_own_letters_and_no_others(text, expected):
 def test_finding_literals_takes_linear_time(start, unit):
     def seconds(count):
         began = time.process_time()
-        held(start + unit * count)
+        protected(start + unit * count)
         return time.process_time() - began
 
     assert seconds(16_000) < 24 * seconds(2000) + 0.05

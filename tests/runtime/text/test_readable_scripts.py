@@ -16,9 +16,9 @@ def of_letters(letters):
 
 
 def read(tokenizer, text, latin_only=False):
-    """What the model gets, and what is held."""
-    held = [text[slice(*each.span)] for each in tokenizer.find_unreadable(text, latin_only)]
-    return Traced.of(text).edit(tokenizer.simplify(text)).text, held
+    """Return what the model gets, and what is protected."""
+    protected = [text[slice(*each.span)] for each in tokenizer.find_unreadable(text, latin_only)]
+    return Traced.of(text).edit(tokenizer.simplify(text)).text, protected
 
 
 def test_arabic_is_read_without_the_marks_that_the_vocabulary_lacks():
@@ -31,7 +31,7 @@ def test_a_kana_does_not_lose_its_voicing_mark():
     assert read(of_letters("かき"), "かぎ") == ("かぎ", ["ぎ"])
 
 
-def test_a_long_vowel_is_held_with_its_word_in_a_latin_text():
+def test_a_long_vowel_is_protected_with_its_word_in_a_latin_text():
     assert "".join(read(of_letters("aコヒー"), "a コーヒー", latin_only=True)[1]) == "コーヒー"
 
 

@@ -1,4 +1,4 @@
-"""A random model writes nonsense, loops and loses stand-ins. Protection must hold even so."""
+"""A random model writes nonsense, loops and loses placeholders. Protection must still work."""
 
 import re
 

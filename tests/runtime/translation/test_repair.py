@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from regard import InputError, Options, load_translator
-from regard.runtime.text.holds import GAP
+from regard.runtime.text.protection import GAP
 from regard.runtime.text.spelling import Speller
 from regard.runtime.text.traced import Traced
 from regard.runtime.translation.checks import find_faults
@@ -43,7 +43,7 @@ def test_a_foreign_item_gets_a_warning_and_a_lone_one_is_refused(translator):
     ("text", "written"),
     [("Delete %d files.", "احذف \u0667\u0661 ملفا"), ("Ask {name}.", "\uff30\uff11に聞く")],
 )
-def test_a_stand_in_is_found_in_another_scripts_digits(translator, text, written):
+def test_a_placeholder_is_found_in_another_scripts_digits(translator, text, written):
     [prompt] = translator._job([text], Options("de", "en"), None).take(1)
     draft = read_back(Draft(prompt, [], 0, Traced.of(written), looped=False), Speller([]))
     assert (draft.view.text.count(GAP), draft.lost) == (1, [])
@@ -53,11 +53,16 @@ def test_a_stand_in_is_found_in_another_scripts_digits(translator, text, written
     ("text", "written", "measures", "faults"),
     [
         ("We live in a small house.", "Wir wohnen in einem kleinen Haus.", {}, []),
-        ("We live in a small house.", "Das Essen war gut.", {"gain": 0.5}, ["INVENTED"]),
+        ("We live in a small house.", "Das Essen war gut.", {"gain": 0.5}, ["HALLUCINATED"]),
         ("We live in a small house.", "Wir wohnen klein.", {"confidence": -1}, ["UNSURE"]),
         ("We live in a small house.", "We live in a small house.", {}, ["UNCHANGED"]),
         ("Anna Smith", "Anna Smith", {}, []),
-        ("We live here.", "The room was very clean and the staff were helpful.", {}, ["INVENTED"]),
+        (
+            "We live here.",
+            "The room was very clean and the staff were helpful.",
+            {},
+            ["HALLUCINATED"],
+        ),
         ("We live here.", "Nous habitons dans une très petite maison avec eux.", {}, ["FOREIGN"]),
         ("We live here.", "…", {}, ["EMPTY"]),
     ],

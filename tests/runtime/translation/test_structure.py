@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from regard.runtime.text.capitals import Calmed
+from regard.runtime.text.capitals import Truecased
 from regard.runtime.text.document import Document
 from regard.runtime.text.glossary import Glossary
-from regard.runtime.text.holds import GAP, IN_VIEW
+from regard.runtime.text.protection import GAP, IN_VIEW
 from regard.runtime.text.traced import Traced
 from regard.runtime.translation.alignment import Side
 from regard.runtime.translation.assembly import Assembly, Finished
@@ -121,10 +121,14 @@ def translate(text, format, write=str.upper, *, seed=None, glossary=None, pair=(
     for sentence in document.sentences(pair[0]):
         view = Traced.of(write(sentence.view.text))
         draft = SimpleNamespace(
-            prompt=SimpleNamespace(sentence=sentence, capitals=Calmed()),
+            prompt=SimpleNamespace(sentence=sentence, capitals=Truecased()),
             view=view,
-            holds=[hold for hold in sentence.holds if hold.role in IN_VIEW],
-            unplaced=[hold for hold in sentence.holds if hold.role not in IN_VIEW],
+            protected_spans=[
+                protected for protected in sentence.protected_spans if protected.role in IN_VIEW
+            ],
+            unplaced=[
+                protected for protected in sentence.protected_spans if protected.role not in IN_VIEW
+            ],
         )
         source, target = Side.of(sentence.view, []), Side.of(view, [])
         size = len(target.words), len(source.words)

@@ -1,4 +1,4 @@
-"""The formats that a text can have, each with its reader."""
+"""Lists the formats that a text can have, each with its reader."""
 
 from importlib import import_module
 from typing import Literal

@@ -30,7 +30,7 @@ _BEFORE_A_DAY = regex.compile(r"(?<=(?:\b(?:on|and|or|to|until|through|every)|&)
 
 
 def spell_out(view: str) -> Iterator[Edit]:
-    """A full stop stays where it also ends the sentence."""
+    """Yield edits that spell out abbreviations, keeping a stop that also ends the sentence."""
     for found in _ABBREVIATION.finditer(view):
         short, goes_on = found["short"], _GOES_ON.match(view, found.end())
         if short == "Sun" and not (goes_on or _BEFORE_A_DAY.match(view, found.start())):

@@ -29,9 +29,9 @@ _LETTER = regex.compile(r"\p{L}")
 class _Change(NamedTuple):
     span: Span
     new: str | None
-    """None for a value that is to be translated."""
+    """This replaces the span. It is None for a value that is to be translated."""
     quote: str
-    """Around the value in the source, if it has any."""
+    """The source has this quote around the value, if any."""
 
 
 def read_html(text: str, target: str | None) -> Markup:
@@ -41,7 +41,7 @@ def read_html(text: str, target: str | None) -> Markup:
     marks, start = [], 0
     for change in interruptible(lifted):
         end = start + change.span[1] - change.span[0]
-        markup.asides.append((start, end))
+        markup.subflows.append((start, end))
         markup.escape_from(start, _IN_QUOTES[change.quote or '"'])
         marks += [*_value_marks(markup.text, start, end), Mark(end, end + 1)]
         start = end + 1
@@ -54,7 +54,7 @@ def read_html(text: str, target: str | None) -> Markup:
 
 
 def _rewritten(text: str, changes: list[_Change]) -> Iterator[Span | str]:
-    """The values to translate, one a line, and then the page with a slot for each."""
+    """Yield the values to translate, one a line, and then the page with a slot for each."""
     for change in changes:
         if change.new is None:
             yield from (change.span, "\n")
@@ -98,7 +98,7 @@ def _changes(text: str, target: str | None) -> Iterator[_Change]:
 
 
 def _readable(element: str, values: dict[str, str]) -> set[str]:
-    """The names of an element's attributes that hold human text."""
+    """Name the attributes of an element that contain human text."""
     if element == "meta" and DESCRIPTIONS & {values.get("name"), values.get("property")}:
         return {"content"}
     if element == "input" and values.get("type") in BUTTONS and "name" not in values:

@@ -51,7 +51,7 @@ def read_markdown(text: str, target: str | None) -> Markup:
 
 
 def _parts(markup: Markup) -> Iterator[tuple[Span, list[Mark]]]:
-    """Each stretch of human text, with its marks."""
+    """Yield each stretch of human text, with its marks."""
     text = markup.text
     front = _FRONT_MATTER.match(text)
     lines = [
@@ -89,7 +89,7 @@ def _parts(markup: Markup) -> Iterator[tuple[Span, list[Mark]]]:
 
 
 def _runs(text: str, token: Token, lines: list[Span]) -> list[list[Span]]:
-    """Where a block's lines stand in the text, in runs that no line of syntax parts."""
+    """Locate a block's lines in the text, in runs that no line of syntax parts."""
     runs: list[list[Span]] = [[]]
     in_math = False
     for content, line in interruptible(zip(token.content.split("\n"), lines, strict=False)):
@@ -107,7 +107,7 @@ def _runs(text: str, token: Token, lines: list[Span]) -> list[list[Span]]:
 
 
 def _without_containers(text: str, run: list[Span]) -> str:
-    """The lines with spaces for the quote marks and indents between them, so that offsets hold."""
+    """Join the lines, with spaces for their quote marks and indents so that offsets stay."""
     pieces = [text[slice(*run[0])]]
     for (_, end), line in interruptible(pairwise(run)):
         between = text[end : line[0]]
@@ -117,6 +117,6 @@ def _without_containers(text: str, run: list[Span]) -> str:
 
 
 def _html_marks(content: str) -> Iterator[Mark]:
-    """A block of HTML ends at a blank line, so its line breaks are held and not collapsed."""
+    """Mark a block of HTML. It ends at a blank line, so its line breaks are protected."""
     for token, mark in tags.tokens(content):
         yield Mark(mark.start, mark.end, "space") if "\n" in (token["space"] or "") else mark

@@ -33,12 +33,12 @@ class _Match(NamedTuple):
     start: int
     end: int
     tokens: list[Token]
-    """Those of a run of emphasis marks, which learn their kind once all runs are known."""
+    """These are the tokens of a run of emphasis marks, typed once all runs are known."""
     label_end: int
 
 
 def inline_marks(content: str, env: dict[str, Any]) -> Iterator[Mark]:
-    """The marks of a paragraph, a heading or a table's cell, in no order."""
+    """Yield the marks of a paragraph, a heading or a table's cell, in no order."""
     matches: list[_Match] = []
     root: list[Token] = []
     PARSER.inline.parse(content, PARSER, env | {"matches": matches, "root": root}, root)
@@ -136,7 +136,7 @@ def _never_matches(*_: object) -> bool:
 
 class _Parser(MarkdownIt):
     def validateLink(self, url: str) -> bool:  # noqa: N802
-        """Nothing is rendered, and a target of any scheme has to stay as it is."""
+        """Accept a link of any scheme, since nothing is rendered and its target must stay."""
         return True
 
 

@@ -74,13 +74,13 @@ def read_typed(markup: Markup) -> None:
             Mark(*each.span(), "point") for each in interruptible(_OVERRIDE.finditer(view))
         )
         markup.apply(in_order([*overrides, *_tags(view), *_links(view)]))
-        blotted = without_literals(markup.view.text)
-        markup.apply(in_order([*_hard_breaks(blotted), *_emphasis(blotted)]))
+        masked = without_literals(markup.view.text)
+        markup.apply(in_order([*_hard_breaks(masked), *_emphasis(masked)]))
     separate(markup)
 
 
 def _wraps(view: str) -> Iterator[Mark]:
-    """The line breaks within sentences, each with the quote marks of the line after it."""
+    """Mark the line breaks within sentences, each with the quote marks of the line after it."""
     for paragraph in interruptible(_PARAGRAPH.finditer(view)) if "\n" in view else ():
         if not _PROSE.match(paragraph[0]):
             continue
@@ -103,7 +103,7 @@ def _runs_on(line: str, following: str) -> bool:
 
 
 def _tags(view: str) -> Iterator[Mark]:
-    """Pairs of tags, as in HTML or i18next's messages. A tag with no partner is a placeholder."""
+    """Mark pairs of tags, as in HTML or i18next. One with no partner is protected as a word."""
     opened = defaultdict[str, list[regex.Match[str]]](list)
     for tag in interruptible(_TAG.finditer(view)):
         name = tag["name"]
@@ -134,7 +134,7 @@ def _hard_breaks(view: str) -> Iterator[Mark]:
 
 
 def _emphasis(view: str) -> Iterator[Mark]:
-    """Pairs of like marks around words. Those within a word or between spaces mean other things."""
+    """Mark pairs of emphasis signs around words, but none within a word or between spaces."""
     opened: dict[str, regex.Match[str]] = {}
     for run in interruptible(_EMPHASIS.finditer(view)):
         (start, end), name = run.span(), run[0]

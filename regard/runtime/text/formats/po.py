@@ -40,7 +40,7 @@ _FOLLOWERS = {
 class _Field(NamedTuple):
     keyword: str
     span: Span
-    """From inside its first quote to inside its last."""
+    """It runs from inside the first quote to inside the last."""
     content: str
 
 
@@ -61,7 +61,7 @@ def read_po(text: str, target: str | None) -> Markup:
 
 
 def _untranslated(text: str) -> Iterator[tuple[Span, Span]]:
-    """Each empty translation, with the message that it is for."""
+    """Yield each empty translation, with the message that it is for."""
     messages: dict[str, _Field] = {}
     singular = "msgstr[0]"
     for field in _fields(text):
@@ -75,7 +75,7 @@ def _untranslated(text: str) -> Iterator[tuple[Span, Span]]:
 
 
 def _singular_form(header: str) -> str:
-    """The form that the header's rule picks for one thing, unless it does so for many as well."""
+    """Return the form that the header's rule picks for one thing, unless also for many."""
     rule = _PLURAL_RULE.search(header)
     try:
         form = gettext.c2py(rule[1] if rule else "n != 1")

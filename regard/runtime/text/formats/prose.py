@@ -1,12 +1,12 @@
-"""Where a sentence ends with no full stop, in any format: at a label, a column or an emoji."""
+"""Finds where a sentence ends with no full stop, in any format: at a label, column or emoji."""
 
 from collections.abc import Iterator
 
 import regex
 
 from regard.runtime.scheduling.cancellation import interruptible
-from regard.runtime.text.holds import Hold, find_literals
 from regard.runtime.text.markup import BREAK, Mark, Markup, in_order
+from regard.runtime.text.protection import ProtectedSpan, find_literals
 
 # English words that no sentence ends with.
 LEADING_WORDS = (
@@ -38,7 +38,7 @@ def separate(markup: Markup) -> None:
 
 
 def without_literals(view: str) -> str:
-    """The view with code and addresses blotted out, so that nothing in them passes for a mark."""
+    """Mask a view's code and addresses, so that nothing in them passes for a mark."""
     pieces, read = [], 0
     for (start, end), role, _ in interruptible(find_literals(view)):
         if role != "symbol" and BREAK not in view[start:end]:
@@ -59,15 +59,15 @@ def _pipes(view: str) -> Iterator[Mark]:
 
 
 def _between_elements(markup: Markup) -> Iterator[int]:
-    """The places in the view where an element's text is no sequel to the text before it."""
+    """Find the places in the view where an element's text does not continue the text before."""
     view = markup.view.text
-    previous: Hold | None = None
+    previous: ProtectedSpan | None = None
     read = depth = 0
     loose = False  # whether the line has words outside its elements
-    for hold in interruptible(markup.holds):
-        if hold.role not in ("open", "close"):
+    for protected in interruptible(markup.protected_spans):
+        if protected.role not in ("open", "close"):
             continue
-        place = markup.view.index(hold.span[0])
+        place = markup.view.index(protected.span[0])
         between = view[read:place]
         if "\n" in between:
             depth, loose = 0, False
@@ -76,13 +76,13 @@ def _between_elements(markup: Markup) -> Iterator[int]:
             around = view[place - 1 : place + 1]
             if _TWO_WORDS.match(around):
                 yield place
-            elif previous and (previous.role, hold.role) == ("close", "open"):
-                in_menu = hold.name == previous.name and hold.name in _MENU_ITEMS
+            elif previous and (previous.role, protected.role) == ("close", "open"):
+                in_menu = protected.name == previous.name and protected.name in _MENU_ITEMS
                 if between:
                     is_label = not loose and view[place].isupper()
                     if (in_menu or is_label) and _BETWEEN_ITEMS.fullmatch(between):
                         yield place
                 elif in_menu or not (" " in around or _INITIAL.match(view, place - 1)):
                     yield place
-        depth = depth + 1 if hold.role == "open" else max(depth - 1, 0)
-        previous, read = hold, place
+        depth = depth + 1 if protected.role == "open" else max(depth - 1, 0)
+        previous, read = protected, place

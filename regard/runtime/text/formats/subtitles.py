@@ -65,7 +65,7 @@ def _read(markup: Markup, kind: str) -> Markup:
 
 
 def _cues(text: str, kind: str) -> Iterator[Span]:
-    """The text of each cue: from the line after its times to a blank line or the next cue."""
+    """Yield each cue's text, from the line after its times to a blank line or the next cue."""
     in_cues = False
     for block in _blocks(text):
         lines = [text[start:end] for start, end in block]
@@ -89,7 +89,7 @@ def _cues(text: str, kind: str) -> Iterator[Span]:
 
 
 def _blocks(text: str) -> Iterator[list[Span]]:
-    """The runs of lines that are not blank."""
+    """Yield the runs of lines that are not blank."""
     block: list[Span] = []
     for line in interruptible(_LINE.finditer(text)):
         if line["content"].strip("\ufeff \t"):

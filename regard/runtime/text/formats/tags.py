@@ -1,4 +1,4 @@
-"""HTML's tags and entities, in a page or within another format."""
+"""Reads HTML's tags and entities, in a page or within another format."""
 
 import html
 from collections import Counter
@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import regex
 
 from regard.runtime.scheduling.cancellation import interruptible, stop_if_abandoned
-from regard.runtime.text.holds import GAP, Role
 from regard.runtime.text.markup import SLOT, Escape, Mark
+from regard.runtime.text.protection import GAP, Role
 from regard.runtime.text.traced import Span
 
 # fmt: off
@@ -65,13 +65,13 @@ _ESCAPED = {"\r": " ", "\n": " ", SLOT: "", "'": "&#39;"}
 
 
 def escape_with(characters: str) -> Escape:
-    """Escapes for text in HTML, with these characters besides the usual."""
+    """Build the escapes for text in HTML, with these characters besides the usual."""
     pattern = regex.compile(f"[&<>{SLOT}{characters}]")
     return Escape(pattern, lambda each: _ESCAPED.get(each, html.escape(each)))
 
 
 def tokens(text: str, start: int = 0) -> Iterator[tuple[regex.Match[str], Mark]]:
-    """Each piece of markup with its mark, which for a kept element covers all of it."""
+    """Yield each piece of markup with its mark, which for a kept element covers all of it."""
     while token := TOKEN.search(text, start):
         stop_if_abandoned()
         mark = read_token(text, token)
@@ -99,7 +99,7 @@ def read_entity(entity: str, span: Span) -> Mark:
 
 
 def spellings(text: str, marks: list[Mark]) -> dict[str, str]:
-    """The first entity that the text uses for each character."""
+    """Map each character to the first entity that the text uses for it."""
     return {
         mark.shown: text[mark.start : mark.end]
         for mark in interruptible(reversed(marks))
@@ -108,7 +108,7 @@ def spellings(text: str, marks: list[Mark]) -> dict[str, str]:
 
 
 def _read_element(text: str, tag: regex.Match[str]) -> tuple[int, Role | None]:
-    """Where the held span ends, and its role."""
+    """Return where a tag's protected span ends, and its role."""
     name, attributes = tag["name"].lower(), tag["attributes"]
     if name in VOID or (attributes.endswith("/") and name not in INLINE | RAW_TEXT):
         return tag.end(), "point" if name in POINTS | KEPT_POINTS else None
@@ -130,7 +130,7 @@ def _end_of_raw_text(text: str, name: str, start: int) -> int:
 
 
 def _end_of_element(text: str, name: str, start: int) -> int:
-    """The end of the element that is open at `start`: its end tag, or the tag that implies one."""
+    """Find where the element open at `start` ends: at its end tag, or a tag that implies one."""
     inside = Counter[str]()
     ends_with_parent = name in _ENDED_BY or name in INLINE | KEPT_WORDS
     while token := TOKEN.search(text, start):

@@ -1,7 +1,7 @@
-"""Protection: a span is held out of what the model reads, and put back into what it wrote.
+"""Finds the spans that are kept from the model and put back into its translation.
 
-In a text's *view*, a hold that acts as a word is the one character `GAP`, and the model gets a
-stand-in to copy. Any other hold is absent from the view, and goes back where attention points.
+In a text's *view*, a protected span that acts as a word is the one character `GAP`, and the model
+gets a placeholder to copy. Any other is absent from the view, and goes back where attention points.
 """
 
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from regard.runtime.text.writing_systems import AFFIXING, DIRECTION_MARK, UNSPAC
 
 GAP = "\ufffc"
 UNKNOWN = "\ufffd"
-"""In a model's output, what its vocabulary could not spell."""
+"""This marks, in a model's output, what its vocabulary could not spell."""
 # `\X` alone counts back through a whole run of flags to tell where one ends.
 GRAPHEME = r"(?:\p{Regional_Indicator}{1,2}+[\p{M}\u200d]*+|\X)"
 
@@ -22,18 +22,18 @@ Role = Literal["word", "number", "symbol", "open", "close", "point", "space"]
 IN_VIEW: tuple[Role, ...] = ("word", "number", "symbol")
 
 
-class Hold(NamedTuple):
+class ProtectedSpan(NamedTuple):
     span: Span
-    """In the user's text."""
+    """The offsets are in the user's text."""
     role: Role
     text: str
-    """What is put back."""
+    """This is put back into the translation."""
     name: str = ""
-    """Of an element, to pair its tags."""
+    """An element's name pairs its opening and closing tags."""
 
 
 class Found(NamedTuple):
-    """A span of a view that is to be held. With no `replacement` it comes back as typed."""
+    """Names a span of a view to protect. With no `replacement` it comes back as typed."""
 
     span: Span
     role: Role
@@ -98,7 +98,7 @@ _LITERALS = regex.compile(
           (?:[{_W}\-]++/)*+[{_W}\-]{{2,}}+{_EXTENSIONS}(?:/[{_W}./\-]*[{_W}/])?
         | (?:{_PROSE_NAME}|(?<={_PROSE})){_EXTENSIONS}(?![@:.]\p{{ASCII}}(?<=[\w/]))
         | (?=[~./A-Z]){_PATH}
-        | [$%#]?{_BRACES} | {_PRINTF}[sxX@](?![a-z])                              # placeholder
+        | [$%#]?{_BRACES} | {_PRINTF}[sxX@](?![a-z])                              # template
         | %{_W}{{1,40}}% | (?<!\d)%[0-9](?!{_W})
         | \[\[[^\]\n]{{1,80}}\]\] | <%[^>\n]{{1,200}}%> | \\[nrt] | &\#?{_W}{{1,32}};
         | (?<!{_W})[$@\#][a-zA-Z_]{_W}++ | (?<![^\s(]):[a-z_]{_W}++:?             # variable, handle
@@ -108,13 +108,13 @@ _LITERALS = regex.compile(
         | </?(?:{_W}[{_W}:.\-]*+|{_PROSE}++)                                      # tag, marker
           (?:\s[\w:\-]++=[^<>\n]{{0,500}})?\s?/?>
     )
-    | (?P<symbol> (?:{_EMOJI}){{32,1024}}+ | {_EMOJI} | {UNKNOWN} )     # a long run is one hold
+    | (?P<symbol> (?:{_EMOJI}){{32,1024}}+ | {_EMOJI} | {UNKNOWN} )     # a long run is one span
     """,
     regex.VERBOSE | regex.MULTILINE | regex.V1,
 )
 
 
 def find_literals(view: str) -> Iterator[Found]:
-    """Addresses, placeholders, code and emoji."""
+    """Find the addresses, template variables, code and emoji in a view."""
     for found in _LITERALS.finditer(view):
         yield Found(found.span(), next(role for role in IN_VIEW if found[role]))
