@@ -132,10 +132,8 @@ class Document:
 
         def is_symbol_or_space(index: int) -> bool:
             if view.text[index] == GAP:
-                return (
-                    self.markup.protected_spans[self.markup.index(view.origins[index, 0])].role
-                    == "symbol"
-                )
+                number = self.markup.index(view.origins[index, 0])
+                return self.markup.protected_spans[number].role == "symbol"
             return view.text[index].isspace()
 
         start, end = span

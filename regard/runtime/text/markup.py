@@ -62,7 +62,7 @@ class Markup:
         self.subflows: list[Span] = []
         """Embedded texts, such as attributes, move to the front so that sentences never nest."""
         self.blank_lines = blank_lines
-        """This lets a translation leave a line empty, which ends a subtitle or a paragraph."""
+        """It is false where an empty line in a translation would end a subtitle or paragraph."""
         self._escapes: list[tuple[int, Escape | None]] = [(0, escape)]
 
     def escape_from(self, offset: int, escape: Escape) -> None:

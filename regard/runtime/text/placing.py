@@ -34,10 +34,7 @@ class _Node:
 
 
 def place(
-    protected_spans: Sequence[ProtectedSpan],
-    source: Sequence[Span],
-    links: Links,
-    marks: Sequence[bool],
+    protected: Sequence[ProtectedSpan], source: Sequence[Span], links: Links, marks: Sequence[bool]
 ) -> list[tuple[int, ProtectedSpan]]:
     """List the protected spans in their new order, each with the count of words before it.
 
@@ -45,7 +42,7 @@ def place(
     of the target's words are punctuation, which is not enough to fill an element.
     """
     spans = np.array(source).reshape(-1, 2)
-    return list(_place(_nest(protected_spans, spans), spans, links, np.array(marks, bool)))
+    return list(_place(_nest(protected, spans), spans, links, np.array(marks, bool)))
 
 
 def nearest_gap(span: Span, source: Sequence[Span], links: Links, gaps: Sequence[int]) -> int:
@@ -67,11 +64,8 @@ def _nest(protected_spans: Sequence[ProtectedSpan], source: NDArray[Any]) -> lis
     nodes: list[_Node] = []
     opened: list[int] = []
     for protected in interruptible(protected_spans):
-        if (
-            protected.role == "close"
-            and opened
-            and nodes[opened[-1]].protected.name == protected.name
-        ):
+        innermost = nodes[opened[-1]].protected.name if opened else None
+        if protected.role == "close" and protected.name == innermost:
             index = opened.pop()
             first, children = nodes[index].protected, nodes[index + 1 :]
             size = int(_inside((first.span[1], protected.span[0]), source).sum())

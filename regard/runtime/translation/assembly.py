@@ -62,10 +62,8 @@ class Assembly:
         self._document, self._detected = document, detected
         subflows = [] if span else document.markup.subflows
         self._subflows = [Assembly(document, None, each) for each in interruptible(subflows)]
-        self._start, self._end = span or (
-            subflows[-1][1] + 1 if subflows else 0,
-            len(document.text),
-        )
+        body_start = subflows[-1][1] + 1 if subflows else 0
+        self._start, self._end = span or (body_start, len(document.text))
         self._read, self._written, self._consumed = self._start, 0, 0
         self._previous: Finished | None = None
         self.parts: list[Translated] = []
@@ -168,16 +166,11 @@ def _spaced(layout: str, previous: Finished, following: Finished) -> str:
         return layout  # it has structure or words of its own
     if regex.split("[-_]", document.target)[0] not in UNSPACED_LANGUAGES:
         edges = before.view.text[-2:] + after.view.text[:1]
-        if (
-            not _UNSPACED_SENTENCE.search(edges)
-            or _has_space(layout, protected_spans)
-            or _is_label(before, after)
-        ):
+        if not _UNSPACED_SENTENCE.search(edges):
             return layout
-        cut = next(
-            (protected.span[0] for protected in protected_spans if protected.role == "open"),
-            span[1],
-        )
+        if _has_space(layout, protected_spans) or _is_label(before, after):
+            return layout
+        cut = next((each.span[0] for each in protected_spans if each.role == "open"), span[1])
         return f"{document.kept((span[0], cut))} {document.kept((cut, span[1]))}"
     # Markdown's emphasis needs the space, and so do sentences that came back untranslated.
     is_needed = {"*", "_", "~"} & {previous.text[-1:], bare[:1], bare[-1:], following.text[:1]}

@@ -39,11 +39,7 @@ class Draft:
     @property
     def unplaced(self) -> list[ProtectedSpan]:
         """List the protected spans that the model did not carry over, in the source's order."""
-        marks = [
-            protected
-            for protected in self.prompt.sentence.protected_spans
-            if protected.role not in IN_VIEW
-        ]
+        marks = [each for each in self.prompt.sentence.protected_spans if each.role not in IN_VIEW]
         return sorted([*marks, *(each.as_one_span() for each in self.lost)])
 
     @property
@@ -92,11 +88,8 @@ def read_back(draft: Draft, speller: Speller) -> Draft:
     view = view.edit(edits)
 
     gaps = (index for index, character in enumerate(view.text) if character == GAP)
-    amounts = [
-        index
-        for protected, index in zip(protected_spans, gaps, strict=False)
-        if protected.name == AMOUNT
-    ]
+    places = zip(protected_spans, gaps, strict=False)
+    amounts = [index for protected, index in places if protected.name == AMOUNT]
     languages = conventions_of(prompt.pair.source), conventions_of(prompt.pair.target)
     facts = compare(prompt.sentence.view.text, view.text, *languages, amounts)
     lost = list(waiting.values())

@@ -86,13 +86,11 @@ def write_prompt(
     accented = {new.lower(): reads.text[a:b] for a, b, new in simpler if new.isalpha()}
     reads = reads.edit(simpler)
 
-    protected_spans = (
-        protected for protected in sentence.protected_spans if protected.role in IN_VIEW
-    )
+    in_view = (each for each in sentence.protected_spans if each.role in IN_VIEW)
     words, numbers = _names(LETTERS[attempt:], reads.text), _numbers(reads.text)
     placeholders, edits = [], []
     for gaps in _GAPS.finditer(reads.text):
-        own = list(itertools.islice(protected_spans, gaps[0].count(GAP)))
+        own = list(itertools.islice(in_view, gaps[0].count(GAP)))
         name = next(numbers if own[0].role == "number" and not attempt else words)
         start, end = gaps.span()
         left = bool(start and _TOUCHES.match(reads.text, start - 1))

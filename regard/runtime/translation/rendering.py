@@ -91,10 +91,8 @@ def _cells(
     letters: Iterable[str], protected_spans: Iterable[ProtectedSpan], sentence: Sentence
 ) -> list[_Piece]:
     """Make a piece for each character of a view, with its protected spans in its gaps."""
-    spellings, texts = (
-        sentence.document.markup.spellings,
-        (protected.text for protected in protected_spans),
-    )
+    spellings = sentence.document.markup.spellings
+    texts = (protected.text for protected in protected_spans)
     return [
         _Piece(next(texts, GAP))
         if letter == GAP
@@ -107,9 +105,8 @@ def _written(protected: ProtectedSpan, sentence: Sentence) -> list[_Piece]:
     """Write a protected span. Text between several that were lost together gets its escapes."""
     if protected.role == "word":
         start, end = protected.span
-        own = [
-            x for x in sentence.protected_spans if x.role in IN_VIEW and start <= x.span[0] < end
-        ]
+        in_view = (each for each in sentence.protected_spans if each.role in IN_VIEW)
+        own = [each for each in in_view if start <= each.span[0] < end]
         if len(own) > 1:
             return _cells(_source_text(protected.span, sentence), own, sentence)
     return [_Piece(protected.text)]

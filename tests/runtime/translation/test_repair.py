@@ -8,7 +8,7 @@ from regard import InputError, Options, load_translator
 from regard.runtime.text.protection import GAP
 from regard.runtime.text.spelling import Speller
 from regard.runtime.text.traced import Traced
-from regard.runtime.translation.checks import find_faults
+from regard.runtime.translation.checks import faults_after_scoring, find_faults
 from regard.runtime.translation.draft import Draft, read_back
 
 GERMAN = "Das ist ein sehr kleines Haus, und wir wohnen gern darin."
@@ -71,3 +71,12 @@ def test_each_fault_is_told_apart(translator, text, written, measures, faults):
     [prompt] = translator._job([text], Options("de", "en"), None).take(1)
     draft = Draft(prompt, prompt.tokens, -0.1, Traced.of(written), looped=False)
     assert [fault.name for fault in find_faults(replace(draft, **measures))] == faults
+
+
+@pytest.mark.parametrize("gain", [0.5, 2.0])
+@pytest.mark.parametrize("written", ["Wir wohnen hier.", "…", "The room was clean and very quiet."])
+def test_faults_updated_after_scoring_equal_those_found_anew(translator, written, gain):
+    [prompt] = translator._job(["We live here."], Options("de", "en"), None).take(1)
+    draft = Draft(prompt, prompt.tokens, -1, Traced.of(written), looped=False)
+    scored = replace(draft, gain=gain)
+    assert faults_after_scoring(scored, find_faults(draft)) == find_faults(scored)
