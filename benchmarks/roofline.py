@@ -17,12 +17,12 @@ from regard.export.graphs.int8 import Int8Lowering
 from regard.export.graphs.lowering import Hints
 from regard.export.graphs.tracing import Input, trace
 from regard.export.graphs.writing import write_graphs
-from regard.runtime.decoding.search import Search
+from regard.runtime.decoding.sequences import SequenceGroup
 from regard.runtime.devices import sessions
 from regard.runtime.devices.device import Device
 from regard.runtime.devices.graph_files import GraphFiles
 from regard.runtime.devices.runner import Runner
-from regard.runtime.lanes import make_engine
+from regard.runtime.engines import make_engine
 from regard.runtime.vision.pictures import Picture
 
 ONE_CORE = Device("cpu", "one core", 1)
@@ -54,7 +54,7 @@ def profiled(folder, scratch):
 
     with mock.patch.object(sessions.onnxruntime, "SessionOptions", profiling):
         graphs = [x.stem for x in (folder / "int8").glob("*.onnx") if x.stem != "explain"]
-        each_session = [opened.get(name, wide=False, captured=True) for name in graphs]
+        each_session = [opened.get(name, multi_threaded=False, captured=True) for name in graphs]
 
     def nodes():
         profiles = (json.loads(Path(x.end_profiling()).read_text()) for x in each_session)
@@ -80,7 +80,7 @@ def best_rate(scratch):
     opened, nodes = profiled(scratch, scratch)
     runner, feeds = Runner(opened), {"x": np.ones((ROWS, WIDTH), np.float32)}
     for _ in range(3000):
-        runner.repeat("product", None, feeds)
+        runner.run_cached("product", None, feeds)
     return max(1e6 * multiplications(x) / x["dur"] for x in nodes() if is_product(x))
 
 
@@ -90,12 +90,14 @@ def busy_work(opened, spec):
     if spec.task == "classification":
         shape = spec.preprocessing.height, spec.preprocessing.width, 3
         picture = Picture(np.random.default_rng(0).integers(256, size=shape, dtype="u1"), (0,) * 4)
-        return partial(engine.advance, [picture], alone=False), 1
+        return partial(engine.advance, [picture], multi_threaded=False), 1
     endless, rows = spec.generation.model_copy(update={"end_token": -1}), engine.capacity
 
     def translate():
-        joining = [Search([5] * SENTENCE_TOKENS, 1, SENTENCE_TOKENS, endless) for _ in range(rows)]
-        while not engine.advance(joining, alone=False):
+        joining = [
+            SequenceGroup([5] * SENTENCE_TOKENS, 1, SENTENCE_TOKENS, endless) for _ in range(rows)
+        ]
+        while not engine.advance(joining, multi_threaded=False):
             joining.clear()
 
     return translate, rows

@@ -29,6 +29,8 @@ class Bundle:
 
     @classmethod
     def open(cls, folder: Path) -> Self:
+        if not has_manifest(folder):
+            raise damaged(folder / MANIFEST_FILE)
         text = (folder / MANIFEST_FILE).read_bytes()
         try:
             found = Contents.model_validate_json(text).format_version
@@ -77,10 +79,13 @@ def checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def has_manifest(folder: Path) -> bool:
+    return (folder / MANIFEST_FILE).is_file()
+
+
 def is_bundle(folder: Path) -> bool:
     """Whether the folder has regard's manifest; other programs use the same file name."""
-    manifest = folder / MANIFEST_FILE
-    return manifest.is_file() and b'"format_version"' in manifest.read_bytes()
+    return has_manifest(folder) and b'"format_version"' in (folder / MANIFEST_FILE).read_bytes()
 
 
 def damaged(path: Path) -> BundleError:

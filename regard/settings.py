@@ -1,9 +1,10 @@
 """Every option, declared once: each field is a flag and a REGARD_* environment variable."""
 
+import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, SecretStr, ValidationInfo, field_validator
+from pydantic import Field, FilePath, SecretStr, ValidationInfo, field_validator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from regard.text_files import read_lines
@@ -40,6 +41,8 @@ class ServerSettings(ModelSettings):
     models: Annotated[list[str], NoDecode] = []
     host: str = Field("127.0.0.1", description="Address to listen on.")
     port: int = Field(8000, ge=0, le=65535, description="Port to listen on; 0 takes a free one.")
+    root_path: str = Field("", description="The path, such as /ml, under which a proxy serves it.")
+    watch: bool = Field(False, description="Reload bundles when they change, as SIGHUP does.")
     workers: int | None = Field(
         None, ge=1, description="Processes that take requests; by default 1, or on a GPU several."
     )
@@ -70,6 +73,42 @@ class ServerSettings(ModelSettings):
         [], description="Origins whose pages may call the server, or *."
     )
     log_format: LogFormat = Field("auto", description="auto is text on a terminal, else JSON.")
+    otlp_endpoint: str | None = Field(
+        None, description="The URL of an OpenTelemetry collector (OTLP over HTTP) for traces."
+    )
+    ssl_certfile: FilePath | None = Field(None, description="Serve HTTPS with this certificate.")
+    ssl_keyfile: FilePath | None = Field(None, description="Its private key, if in another file.")
+    ssl_keyfile_password: SecretStr | None = Field(None, description="That key's password.")
+    ssl_ca_certs: FilePath | None = Field(None, description="Who may sign clients' certificates.")
+    ssl_cert_reqs: int | None = Field(
+        None,
+        ge=0,
+        le=2,
+        description="A client's certificate is 0: ignored, 1: optional, or 2: required, "
+        "which is the default with --ssl-ca-certs.",
+    )
+    ssl_ciphers: str | None = Field(None, description="The ciphers, as OpenSSL lists them.")
+
+    @model_validator(mode="after")
+    def _tls_has_its_certificate(self) -> Self:
+        given = [name for name, value in self if name.startswith("ssl_") and value is not None]
+        if given and not self.ssl_certfile:
+            raise ValueError(f"--{given[0].replace('_', '-')} needs --ssl-certfile")
+        return self
+
+    @field_validator("root_path")
+    @classmethod
+    def _with_one_leading_slash(cls, path: str) -> str:
+        if not re.fullmatch(r"[\w./~-]*", path, re.ASCII):
+            raise ValueError("it must be a plain path, such as /ml")
+        return f"/{path.strip('/')}".rstrip("/")
+
+    @field_validator("otlp_endpoint")
+    @classmethod
+    def _is_an_http_url(cls, url: str | None) -> str | None:
+        if url and not re.match(r"https?://[^/]", url):
+            raise ValueError("it must be a URL such as http://collector:4318")
+        return url
 
     @field_validator("models", "cors_origins", mode="before")
     @classmethod

@@ -9,14 +9,14 @@ from regard.runtime.translation.assembly import Translated
 def libre_answer(
     results: Sequence[Translated], listed: bool = False, alternatives: bool = False
 ) -> dict[str, Any]:
-    """Where the request held a list, so does each field."""
+    """Make LibreTranslate's answer. Where the request held a list, so does each field."""
     columns: dict[str, list[Any]] = {"translatedText": [each.text for each in results]}
     if any(each.detected for each in results):
         columns["detectedLanguage"] = [each.detected for each in results]
     if alternatives:
         columns["alternatives"] = [each.alternatives for each in results]
     warnings = [
-        f"q[{index}]: " * listed + warning
+        f"q[{index}]: {warning}" if listed else warning
         for index, each in enumerate(results)
         for warning in each.warnings
     ]
@@ -25,7 +25,7 @@ def libre_answer(
 
 
 def hub_answer(result: Translated) -> dict[str, Any]:
-    """Hugging Face's form."""
+    """Make the answer of Hugging Face's form."""
     content: dict[str, Any] = {"translation_text": result.text}
     return content | {"warnings": result.warnings} if result.warnings else content
 

@@ -10,8 +10,10 @@ import torch
 import transformers
 
 from benchmarks.gpu.subject import LIMITS
-from regard.runtime.devices.device import BUCKETS, MAX_BATCH
+from regard.runtime.devices.traits import BUCKETS, CUDA
 from regard.runtime.golden import distance
+
+MAX_BATCH = CUDA.batching.max_batch_size
 
 
 class Reference(torch.nn.Module):

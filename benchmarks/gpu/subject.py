@@ -10,7 +10,7 @@ from regard.runtime.devices.device import Device
 from regard.runtime.devices.graph_files import GraphFiles
 from regard.runtime.devices.runner import Runner
 from regard.runtime.devices.sessions import Sessions
-from regard.runtime.lanes import make_engine
+from regard.runtime.engines import make_engine
 
 LIMITS = {"fp32": 1e-3, "fp16": 2e-2}
 WARM_UPS = 3

@@ -7,20 +7,20 @@ import transformers
 
 from benchmarks.gpu.subject import LIMITS
 from benchmarks.random_models import TASKS, random_sentences
-from regard.runtime.decoding.search import Search
+from regard.runtime.decoding.sequences import SequenceGroup
 
 PREFIX = TASKS["translation_en_to_de"]["prefix"]
 STEPS = 32
 
 
 def decode_all(engine, sources, width, generation, joining_per_step):
-    waiting = [Search(source, width, STEPS, generation) for source in sources]
-    searches, finished = list(waiting), {}
-    while len(finished) < len(searches):
-        count = min(engine.room // width, joining_per_step)
-        finished.update(engine.advance(waiting[:count], alone=True))
+    waiting = [SequenceGroup(source, width, STEPS, generation) for source in sources]
+    groups, finished = list(waiting), {}
+    while len(finished) < len(groups):
+        count = min(engine.free_slots // width, joining_per_step)
+        finished.update(engine.advance(waiting[:count], multi_threaded=True))
         waiting = waiting[count:]
-    return [finished[search][0].tokens for search in searches]
+    return [finished[group][0].tokens for group in groups]
 
 
 class Reference:

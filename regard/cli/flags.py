@@ -84,4 +84,4 @@ def _shape(flag: str, annotation: Any) -> tuple[str, dict[str, Any]]:
         return flag, {"metavar": "|".join(get_args(annotation))}
     repeats = any(get_origin(each) is list for each in (annotation, *get_args(annotation)))
     kind = "NUMBER" if annotation in (int, float) else "VALUE"
-    return flag, {"metavar": kind + "..." * repeats, "multiple": repeats}
+    return flag, {"metavar": f"{kind}..." if repeats else kind, "multiple": repeats}

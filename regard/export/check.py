@@ -15,8 +15,8 @@ from regard.runtime.devices.device import Device
 from regard.runtime.devices.graph_files import GraphFiles
 from regard.runtime.devices.runner import Runner
 from regard.runtime.devices.sessions import Sessions
+from regard.runtime.engines import make_engine
 from regard.runtime.golden import distance, root_mean_square
-from regard.runtime.lanes import make_engine
 from regard.runtime.vision.classifier import to_scores
 
 FP32_LIMIT = 1e-3

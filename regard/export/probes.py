@@ -12,7 +12,7 @@ from regard.manifest import Preprocessing
 from regard.runtime.vision.colour import to_srgb
 from regard.runtime.vision.folders import find_pictures
 from regard.runtime.vision.inputs import read_input
-from regard.runtime.vision.pictures import decode
+from regard.runtime.vision.pictures import OpenedPicture
 from regard.settings import ModelSettings
 from regard.text_files import read_lines
 
@@ -44,7 +44,7 @@ def sample_pictures(path: Path, preprocessing: Preprocessing) -> list[bytes]:
     pictures = []
     for file in _spread(find_pictures(path), path):
         try:
-            image, _ = decode(read_input(file), preprocessing, ModelSettings())
+            image, _ = OpenedPicture(read_input(file), preprocessing, ModelSettings()).decode()
         except InputError as error:
             raise ExportError(f"{file}: {error}") from error
         pictures.append(_save(to_srgb(image), "BMP"))

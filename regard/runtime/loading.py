@@ -4,8 +4,8 @@ from regard.bundle import Bundle
 from regard.manifest import Task
 from regard.runtime.backend import Backend
 from regard.runtime.devices.device import Device
-from regard.runtime.lanes import start_backend
 from regard.runtime.model import Model
+from regard.runtime.precision import start_backend
 from regard.runtime.translation.translator import Translator
 from regard.runtime.vision.classifier import Classifier
 from regard.settings import ModelSettings

@@ -4,9 +4,8 @@ import asyncio
 import os
 import threading
 import time
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import Any, Self, TypeVar
 
 from regard.bundle import Bundle
@@ -15,8 +14,8 @@ from regard.runtime.backend import Backend
 from regard.runtime.devices.host_memory import return_free_memory
 from regard.runtime.forking import once_per_process
 from regard.runtime.scheduling.cancellation import in_thread
-from regard.runtime.scheduling.tickets import current_ticket
-from regard.runtime.scheduling.work_queue import Done, Order
+from regard.runtime.scheduling.context import RequestContext
+from regard.runtime.scheduling.work_queue import InferenceRequest
 from regard.settings import ModelSettings
 
 Result = TypeVar("Result")
@@ -32,7 +31,7 @@ class Model:
     ) -> None:
         self.name, self.manifest, self.version = name, bundle.manifest, bundle.version
         self.backend = backend
-        self.device, self.precision = backend.facts.device, backend.facts.precision
+        self.device, self.precision = backend.info.device, backend.info.precision
         self._settings, self._process, self._closed = settings, os.getpid(), False
         self._helpers = ThreadPoolExecutor(
             self.device.threads + self.spare_helpers, f"{name}-prepare"
@@ -65,32 +64,31 @@ class Model:
         if self._closed:
             raise NotReadyError("The model has been closed.")
 
-    async def _off_loop(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        started = time.monotonic()
+    async def _off_loop(self, context: RequestContext, function: Callable[[], Result]) -> Result:
+        """Call a function on a helper thread, as a part of the request's preparation."""
+        started_at = time.monotonic()
         helpers = None if self._closed else self._helpers  # accepted work still has to finish
-        result = await in_thread(helpers, partial(function, *arguments))
-        current_ticket().stages_s["prepare"] += time.monotonic() - started
+        result = await in_thread(helpers, function)
+        context.record("prepare", started_at, time.monotonic())
         return result
 
-    async def _on_loop(self, function: Callable[..., Result], *arguments: Any) -> Result:
-        """In place of `_off_loop`, for work that costs less than handing it to a thread."""
-        started = time.monotonic()
-        result = function(*arguments)
-        current_ticket().stages_s["prepare"] += time.monotonic() - started
+    async def _on_loop(self, context: RequestContext, function: Callable[[], Result]) -> Result:
+        """Call a function at once, where that costs less than handing it to a thread."""
+        started_at = time.monotonic()
+        result = function()
+        context.record("prepare", started_at, time.monotonic())
         return result
 
-    async def _run(self, items: Sequence[Any], rows_each: int = 1) -> list[Any]:
-        return await self._order(self.backend.run, "model", items, rows_each)
-
-    async def _order(
-        self, run: Callable[[Order], Awaitable[Done]], stage: str, items: Sequence[Any], size: int
+    async def _run(
+        self, context: RequestContext, items: Sequence[Any], slots_each: int = 1
     ) -> list[Any]:
-        ticket = current_ticket()
-        order = Order(items, size, ticket.caller, ticket.claim_deadline(), ticket.claim_follow_up())
-        done = await run(order)
-        ticket.stages_s["queue"] += done.waited_s
-        ticket.stages_s[stage] += done.ran_s
-        return done.results
+        """Queue items for the model, and return their outputs in order."""
+        deadline, follows_up = context.claim_deadline(), context.claim_follow_up()
+        request = InferenceRequest(items, slots_each, context.caller, deadline, follows_up)
+        result = await self.backend.run(request)
+        context.record("queue", result.queued_at, result.begun_at)
+        context.record("model", result.begun_at, result.ended_at)
+        return result.outputs
 
 
 def wait_for(coroutine: Coroutine[Any, Any, Result]) -> Result:

@@ -1,41 +1,61 @@
-"""Puts the routes and what surrounds them together."""
+"""Puts the FastAPI application together."""
 
+from collections.abc import Sequence
 from importlib.metadata import version
 
-from fastapi import FastAPI
-from starlette.exceptions import HTTPException
+from fastapi import FastAPI, params
+from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
-from starlette.types import ASGIApp
+from starlette.types import Lifespan
 
-from regard.service import failures
-from regard.service.context import Context
-from regard.service.routes import inference, operations, pictures, playground, texts
-from regard.service.traffic.gate import Gate
+from regard.service.routes import inference_protocol, operations, pages, pictures, texts
+from regard.service.state import Service
+from regard.service.web.disconnects import CancelOnDisconnectMiddleware
+from regard.service.web.errors import HANDLED, handle_error
+from regard.service.web.lingering import LingerMiddleware
+from regard.service.web.openapi import ANY_FAILURE, complete_openapi
+from regard.service.web.queries import LongQueryMiddleware
+from regard.service.web.requests import RequestContextMiddleware
 
 
-def create_app(context: Context) -> ASGIApp:
+def build_app(
+    service: Service,
+    lifespan: Lifespan[FastAPI] | None = None,
+    dependencies: Sequence[params.Depends] = (),
+) -> FastAPI:
+    settings = service.settings
     app = FastAPI(
         title="regard",
         version=version("regard"),
         summary="Classify pictures, translate text, and see what the model looked at.",
-        responses=failures.DOCUMENTED,
-        exception_handlers=dict.fromkeys((HTTPException, Exception), failures.leave_to_gate),
+        root_path=settings.root_path,
+        lifespan=lifespan,
+        dependencies=dependencies,
+        middleware=[
+            Middleware(LingerMiddleware),
+            Middleware(RequestContextMiddleware, service),
+            Middleware(LongQueryMiddleware),
+            Middleware(CancelOnDisconnectMiddleware),
+        ],
+        exception_handlers=dict.fromkeys(HANDLED, handle_error),
+        responses=ANY_FAILURE,
+        generate_unique_id_function=lambda route: route.name,
         # The stock documentation pages would load scripts from another host.
         docs_url=None,
         redoc_url=None,
-        # Traces would carry query strings to whichever collector the environment names.
+        # Its own traces would carry query strings to whichever collector the environment names.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    routers = [each.router for each in (pictures, texts, inference, operations, playground)]
-    for router in routers:
-        app.include_router(router)
-    gate = Gate(app, context, [route for router in routers for route in router.routes])
-    if not (origins := context.settings.cors_origins):
-        return gate
-    return CORSMiddleware(
-        gate,
-        allow_origins=origins,
-        allow_methods=["GET", "POST"],
-        allow_headers=["*"],
-        expose_headers=["Regard-Model", "Retry-After", "Server-Timing", "X-Request-Id"],
-    )
+    app.state.service = service
+    for routes in (pictures, texts, inference_protocol, operations, pages):
+        app.include_router(routes.router)
+    complete_openapi(app, service.keys.required)
+    if settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["*"],
+            expose_headers=["Regard-Model", "Retry-After", "Server-Timing", "X-Request-Id"],
+        )
+    return app

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from regard.bundle import checksum
 from regard.errors import BundleError, DeviceError
 from regard.manifest import MANIFEST_FILE
 from regard.runtime.devices import cuda
+from regard.runtime.devices.traits import CPU, CUDA, TRAITS
 
 
 @pytest.fixture
@@ -54,8 +56,8 @@ def test_a_newer_format_is_refused(bundle):
 
 def test_a_gpu_that_cannot_run_is_an_error_and_not_a_silent_cpu(bundle, monkeypatch):
     monkeypatch.setattr(cuda, "find_gpu", lambda: "Imaginary GPU")
-    monkeypatch.setattr(cuda, "free_bytes", lambda: 2**30)
-    monkeypatch.setattr(cuda, "pinned_bytes", lambda shape: np.zeros(shape, np.uint8))
+    memory = {"free_bytes": lambda: 2**30, "staging_memory": CPU.staging_memory}
+    monkeypatch.setitem(TRAITS, "cuda", replace(CUDA, **memory))
     with pytest.raises(DeviceError, match="--device cpu"):
         load_classifier(bundle)
 

@@ -2,6 +2,7 @@ import asyncio
 import contextlib
 import socket
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -9,12 +10,12 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from regard import catalog
 from regard.runtime.decoding.engine import SentenceEngine
 from regard.runtime.devices.device import find_device
-from regard.runtime.lanes import start_backend
-from regard.service.context import Context
-from regard.service.process.server import Plan, Server
+from regard.service.core.counters import SharedCounters
+from regard.service.core.manager import ModelManager
+from regard.service.server.http_server import HttpServer
+from regard.service.state import Service
 from regard.settings import ServerSettings
 
 
@@ -23,10 +24,16 @@ class Nearby:
     """A real server on a thread of the test's process, so that faults can be planted in it."""
 
     client: httpx.Client
-    context: Context
+    service: Service
+    reload: Callable[[], None] | None = None
+    """Returns once the reload has ended."""
 
     def depth(self, model):
-        return self.context.admission.depth(model)
+        return self.service.admission.depth(self.service.registry.named(model))
+
+    @property
+    def requests(self):
+        return self.service.budget.requests + self.service.unproven_budget.requests
 
 
 @pytest.fixture
@@ -34,25 +41,30 @@ def nearby(bundles, eventually):
     with contextlib.ExitStack() as stack:
 
         def start(*names, **options):
-            settings, device = ServerSettings(**options), find_device("cpu", 1)
-            entries = catalog.resolve([str(bundles / name) for name in names]) if names else []
-            backends = [start_backend(each.name, each.bundle, settings, device) for each in entries]
+            settings = ServerSettings(models=[str(bundles / name) for name in names], **options)
+            service = Service(settings, SharedCounters())
             listener = socket.create_server(("127.0.0.1", 0))
-            for backend in backends:
-                stack.callback(backend.close)
-
-            async def connect():
-                return backends or await asyncio.Future()  # with no models, it loads for ever
-
-            server = Server(Plan.of(settings, entries, listener, workers=1), connect)
             url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+            running = Nearby(httpx.Client(base_url=url, timeout=30), service)
+
+            async def supply_models():
+                if not names:
+                    await asyncio.Future()  # with no models, it loads for ever
+                manager = ModelManager(settings, find_device("cpu", 1))
+                manager.serve_in(service.registry)
+                loop, reload = asyncio.get_running_loop(), manager.repository.reload
+                running.reload = lambda: asyncio.run_coroutine_threadsafe(reload(), loop).result(30)
+                async with manager.running():
+                    await asyncio.Future()
+
+            server = HttpServer(service, supply_models)
             thread = threading.Thread(target=server.run, args=([listener],))
             thread.start()
             stack.callback(thread.join)
             stack.callback(setattr, server, "should_exit", True)
-            eventually(lambda: server.context.registry.loaded or not names)
-            client = stack.enter_context(httpx.Client(base_url=url, timeout=30))
-            return Nearby(client, server.context)
+            stack.enter_context(running.client)
+            eventually(lambda: service.registry.is_ready or not names)
+            return running
 
         yield start
 

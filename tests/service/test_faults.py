@@ -34,7 +34,7 @@ def test_a_loading_server_is_alive_but_not_ready(nearby):
 
 def test_a_fatal_device_error_is_a_logged_500_and_fails_the_probes(nearby, monkeypatch, caplog):
     client = nearby("t5").client
-    monkeypatch.setattr(Runner, "repeat", fail)
+    monkeypatch.setattr(Runner, "run_cached", fail)
     response = client.post("/translate", json=TEXT)
     assert response.status_code == 500
     [record] = [each for each in caplog.records if each.exc_info]
@@ -48,7 +48,7 @@ def test_a_fatal_device_error_is_a_logged_500_and_fails_the_probes(nearby, monke
 def test_a_dead_thread_fails_the_probes(nearby, monkeypatch, connect, eventually):
     client = nearby("t5").client
     monkeypatch.setattr(SentenceEngine, "advance", lambda *_: exit())
-    connection = connect(client, b"POST /translate?q=a&target=de HTTP/1.1\r\n\r\n")
+    connection = connect(client, b"POST /translate?q=a&target=de HTTP/1.1\r\nHost: x\r\n\r\n")
     eventually(lambda: statuses(client) == [503] * 4)
     connection.close()
 

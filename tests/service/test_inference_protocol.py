@@ -23,7 +23,10 @@ def tensor(name, elements, binary=True):
 def test_the_server_and_its_models_describe_themselves(tritonclient, classifier):
     assert tritonclient.is_server_live()
     assert tritonclient.is_server_ready()
-    assert tritonclient.get_server_metadata()["extensions"] == ["binary_tensor_data"]
+    assert tritonclient.get_server_metadata()["extensions"] == [
+        "binary_tensor_data",
+        "model_configuration",
+    ]
     assert tritonclient.is_model_ready("vit", classifier.version)
     assert not tritonclient.is_model_ready("vit", "1")
     assert not tritonclient.is_model_ready("nope")

@@ -233,7 +233,7 @@ def test_the_server_describes_itself(client):
     english = {"code": "en", "name": "English", "targets": ["de", "fr"]}
     assert client.get("/languages").json()[0] == english
     assert client.get("/healthz").status_code == 200
-    assert len(client.get("/openapi.json").json()["paths"]) == 21
+    assert len(client.get("/openapi.json").json()["paths"]) == 26
 
 
 def test_answers_are_the_same_alone_and_among_32_clients(server, photo):

@@ -6,7 +6,7 @@ import numpy as np
 
 from regard.errors import ExportError
 from regard.manifest import Generation
-from regard.runtime.decoding.search import MAX_BEAM_SIZE
+from regard.runtime.decoding.sequences import MAX_BEAM_SIZE
 
 # Settings that would change what `generate` returns, with the values that change nothing.
 UNSUPPORTED_SETTINGS = {

@@ -11,7 +11,7 @@ from regard.manifest import Generation
 from regard.models import ops
 from regard.models.encoder_decoder import EncoderDecoder
 from regard.models.layers import Cache
-from regard.runtime.decoding.search import CANDIDATES
+from regard.runtime.decoding.sequences import CANDIDATES
 
 Tensors = Mapping[str, Tensor]
 

@@ -20,8 +20,8 @@ from regard.export.translation.spellings import find_spellings
 from regard.export.translation.vocabularies import embedded_vocabulary
 from regard.manifest import SPELLINGS_FILE, TARGET_TOKENIZER_FILE, TOKENIZER_FILE, Translation
 from regard.runtime.decoding import rules
-from regard.runtime.decoding.engine import SHORTEST_PADDED_SOURCE
 from regard.runtime.devices.runner import Arrays
+from regard.runtime.devices.traits import CUDA
 from regard.runtime.text.languages import LanguagePair, target_codes
 from regard.runtime.translation.tokenizer import Tokenizer
 
@@ -82,8 +82,8 @@ def translation_recipe(source: TranslatorSource, samples: Path | None) -> Recipe
 
 def _check_sizes(source: TranslatorSource) -> None:
     config = source.model.config
-    if config.encoder.max_tokens < SHORTEST_PADDED_SOURCE:
-        raise ExportError(f"The model must have at least {SHORTEST_PADDED_SOURCE} positions.")
+    if config.encoder.max_tokens < (least := CUDA.batching.min_source_tokens):
+        raise ExportError(f"The model must have at least {least} positions.")
     stacks = config.encoder, config.decoder
     for tokenizer, stack in zip((source.tokenizer, source.target_tokenizer), stacks, strict=True):
         size = len(embedded_vocabulary(tokenizer or source.tokenizer, added=False))

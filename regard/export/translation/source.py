@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from regard.export.translation.languages import Languages
 from regard.manifest import Generation
 from regard.models.encoder_decoder import EncoderDecoder
-from regard.runtime.devices.device import BUCKETS
+from regard.runtime.devices.traits import BUCKETS
 from regard.runtime.text.languages import LanguagePair
 
 MAX_SOURCE_TOKENS = 256

@@ -36,7 +36,7 @@ class KeyValueCache:
         """From a token's first line to its line for each layer's keys and values, by head."""
 
     def first_lines(self, rows: Sequence[int], length: int) -> NDArray[np.int64]:
-        """The first line of each of these rows' first tokens: [rows, length]."""
+        """Find the first line of each of these rows' first tokens: [rows, length]."""
         return np.asarray(np.array(rows)[:, None] * self._row_lines + np.arange(length))
 
     def views(self, name: str, rows: int) -> State:
@@ -73,11 +73,11 @@ class KeyValueCache:
             part = device.pad_rows(pairs[start : start + MOVED_TOKENS])
             feeds = {"source_lines": part[:, :1], "target_lines": part[:, 1:]}
             feeds["line_offsets"] = self.line_offsets
-            if device.batched:
-                self._runner.repeat("move", self.table, feeds, lambda _: state)
+            if device.batching.buckets:  # only then do shapes recur
+                self._runner.run_cached("move", self.table, feeds, lambda _: state)
             else:
-                self._runner.once("move", feeds, state, wide=False)
+                self._runner.run_eager("move", feeds, state, multi_threaded=False)
 
     def warm_up(self) -> None:
-        for tokens in self._runner.device.captured_sizes(MOVED_TOKENS):
+        for tokens in self._runner.device.warm_up_sizes(MOVED_TOKENS):
             self.move([Move(0, 1, 1)] * tokens)

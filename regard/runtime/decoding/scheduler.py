@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from regard.runtime.decoding.search import Beam, Search
+from regard.runtime.decoding.sequences import Beam, SequenceGroup
 
 
 class Move(NamedTuple):
@@ -24,25 +24,25 @@ class Plan:
 
     beams: list[Beam]
     """By row."""
-    past_moves: list[Move] = field(default_factory=list)
-    memory_moves: list[Move] = field(default_factory=list)
-    to_encode: dict[int, Search] = field(default_factory=dict)
+    self_attention_moves: list[Move] = field(default_factory=list)
+    cross_attention_moves: list[Move] = field(default_factory=list)
+    to_encode: dict[int, SequenceGroup] = field(default_factory=dict)
 
 
 class Scheduler:
     def __init__(self, rows: int) -> None:
-        self.searches: list[Search] = []
+        self.groups: list[SequenceGroup] = []
         self._rows = rows
-        self._memory_of: dict[int, Search] = {}
+        self._source_in: dict[int, SequenceGroup] = {}
 
     @property
-    def room(self) -> int:
-        """Rows that are not reserved: a search may grow to its full width at any step."""
-        return self._rows - sum(search.width for search in self.searches)
+    def free_slots(self) -> int:
+        """Count the rows that are not reserved: a group may grow to its full width at any step."""
+        return self._rows - sum(group.width for group in self.groups)
 
-    def plan(self, joining: Sequence[Search]) -> Plan:
-        self.searches += joining
-        beams = [beam for search in self.searches for beam in search.beams]
+    def plan(self, joining: Sequence[SequenceGroup]) -> Plan:
+        self.groups += joining
+        beams = [beam for group in self.groups for beam in group.beams]
         seated: dict[int, Beam] = {}
         displaced = []
         for beam in beams:
@@ -54,26 +54,26 @@ class Scheduler:
         plan = Plan([])
         free = [row for row in range(len(beams)) if row not in seated]
         for beam in displaced:
-            # A row that a sibling left holds the sentence's memory already.
-            row = next((row for row in free if self._memory_of.get(row) is beam.search), free[0])
+            # A row that a sibling left holds the sentence's cross-attention cache already.
+            row = next((row for row in free if self._source_in.get(row) is beam.group), free[0])
             free.remove(row)
             self._seat(beam, row, plan)
             seated[row] = beam
         plan.beams = [seated[row] for row in range(len(beams))]
         return plan
 
-    def retire(self) -> list[Search]:
-        """Remove and return the searches that have finished."""
-        finished = [search for search in self.searches if not search.beams]
+    def retire(self) -> list[SequenceGroup]:
+        """Remove and return the groups that have finished."""
+        finished = [group for group in self.groups if not group.beams]
         if finished:
-            self.searches = [search for search in self.searches if search.beams]
+            self.groups = [group for group in self.groups if group.beams]
         return finished
 
     def _seat(self, beam: Beam, row: int, plan: Plan) -> None:
         if beam.row is None:
-            plan.to_encode[row] = beam.search
+            plan.to_encode[row] = beam.group
         else:
-            plan.past_moves.append(Move(beam.row, row, len(beam.tokens) - 1))
-            if self._memory_of.get(row) is not beam.search:
-                plan.memory_moves.append(Move(beam.row, row, len(beam.search.source)))
-        beam.row, self._memory_of[row] = row, beam.search
+            plan.self_attention_moves.append(Move(beam.row, row, len(beam.tokens) - 1))
+            if self._source_in.get(row) is not beam.group:
+                plan.cross_attention_moves.append(Move(beam.row, row, len(beam.group.source)))
+        beam.row, self._source_in[row] = row, beam.group

@@ -1,6 +1,5 @@
 """Memory that stays on the device from one run to the next."""
 
-import ctypes
 import math
 import mmap
 from dataclasses import dataclass
@@ -10,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 from onnxruntime import OrtValue
 
-from regard.runtime.devices import cuda
 from regard.runtime.devices.device import Device
 
 
@@ -28,8 +26,8 @@ class Buffer:
         pages = mmap.mmap(-1, size * dtype.itemsize, access=mmap.ACCESS_COPY)
         self._value = OrtValue.ortvalue_from_numpy(np.frombuffer(pages, dtype), device.kind, 0)
         self._dtype, self._size = dtype, size
-        self._pages = pages if device.kind == "cpu" and hasattr(mmap, "MADV_DONTNEED") else None
-        self._copy_to_host = cuda.copy_to_host if device.kind == "cuda" else ctypes.memmove
+        self._traits = traits = device.traits
+        self._pages = pages if traits.runs_on_host and hasattr(mmap, "MADV_DONTNEED") else None
 
     def view(self, shape: tuple[int, ...], offset: int = 0) -> View:
         if offset + math.prod(shape) > self._size:
@@ -51,11 +49,11 @@ class Buffer:
         """Zero what is not finite. Attention weighs stale entries by 0, and 0 times NaN is NaN."""
         array = self._value.numpy()  # on a CPU, the buffer itself
         np.copyto(array, 0, where=~np.isfinite(array))
-        if self._value.device_name() != "cpu":
+        if not self._traits.runs_on_host:
             self._value.update_inplace(array)
 
     def read(self, shape: tuple[int, ...], offset: int = 0) -> NDArray[Any]:
-        """A copy of a part of the buffer, on the host."""
+        """Copy a part of the buffer to the host."""
         array = np.empty(shape, self._dtype)
-        self._copy_to_host(array.ctypes.data, self.view(shape, offset).address, array.nbytes)
+        self._traits.copy_to_host(array.ctypes.data, self.view(shape, offset).address, array.nbytes)
         return array

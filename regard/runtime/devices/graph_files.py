@@ -14,7 +14,7 @@ from regard.errors import OverwrittenError
 from regard.manifest import WEIGHTS_FILE, Precision
 
 
-class Weights:
+class MappedWeights:
     """An open file of weights. It outlives its name, and costs memory only where it is read.
 
     Writing into the file would show through, so users call `verify` around their reads.
@@ -59,27 +59,44 @@ class Weights:
         return hashlib.file_digest(self._file, "sha256").hexdigest()
 
 
+class CopiedWeights:
+    """Weights in the process's own memory, which no later change to their file can reach."""
+
+    touched = False
+
+    def __init__(self, path: Path) -> None:
+        self.buffer = path.read_bytes()
+        self.checksum = hashlib.sha256(self.buffer).hexdigest()
+
+    def verify(self) -> None:
+        """They cannot change."""
+
+    def release_pages(self) -> None:
+        """There is no file from which to read them again."""
+
+
 @dataclass(frozen=True)
 class GraphFiles:
     """The graphs of one precision, by name, and the weights that they share."""
 
     precision: Precision
     graphs: dict[str, bytes]
-    weights: Weights
+    weights: MappedWeights | CopiedWeights
 
     @classmethod
-    def of(cls, bundle: Bundle, precision: Precision) -> Self:
-        """Each file is checked against the manifest."""
+    def of(cls, bundle: Bundle, precision: Precision, copy_weights: bool = False) -> Self:
+        """Read a bundle's files, and check each against the manifest."""
         checksums, name = bundle.manifest.checksums, f"{precision}/{WEIGHTS_FILE}"
         listed = [each for each in checksums if Path(each).match(f"{precision}/*.onnx")]
         graphs = {Path(each).stem: bundle.read(each) for each in listed}
         path = bundle.folder / name
-        if not path.is_file() or (weights := Weights(path)).checksum != checksums.get(name):
+        kind = CopiedWeights if copy_weights else MappedWeights
+        if not path.is_file() or (weights := kind(path)).checksum != checksums.get(name):
             raise damaged(path)
         return cls(precision, graphs, weights)
 
     @classmethod
     def unchecked(cls, folder: Path, precision: Precision) -> Self:
-        """For an export, which has no manifest yet."""
+        """Read the files of an export, which has no manifest yet."""
         graphs = {path.stem: path.read_bytes() for path in folder.glob(f"{precision}/*.onnx")}
-        return cls(precision, graphs, Weights(folder / precision / WEIGHTS_FILE))
+        return cls(precision, graphs, MappedWeights(folder / precision / WEIGHTS_FILE))

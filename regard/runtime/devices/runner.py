@@ -58,20 +58,20 @@ def finite(outputs: Arrays) -> Arrays:
 
 
 class Runner:
-    """One lane's way to the model's sessions. It belongs to that lane's thread."""
+    """Runs the model's sessions for one model instance, on that instance's thread."""
 
     def __init__(self, sessions: Sessions) -> None:
         self.device, self.float_type = sessions.device, sessions.float_type
         self.cache_type = sessions.cache_type
-        self.wide = True
-        """Whether runs may take every core; the lane decides before each piece of work."""
+        self.multi_threaded = True
+        """Whether runs may take every core; the instance decides before each step."""
         self._sessions = sessions
         self._bindings: dict[Hashable, _Binding] = {}
 
     def has(self, graph: str) -> bool:
         return graph in self._sessions.files.graphs
 
-    def repeat(
+    def run_cached(
         self,
         graph: str,
         variant: Variant,
@@ -82,16 +82,16 @@ class Runner:
 
         `variant` tells apart the runs whose feeds have the same shapes, and whose state differs.
         """
-        session = self._sessions.get(graph, wide=self.wide, captured=True)
+        session = self._sessions.get(graph, multi_threaded=self.multi_threaded, captured=True)
         key = session, variant, *(array.shape for array in feeds.values())
         if key not in self._bindings:
             views, number = state(variant) if state else {}, len(self._bindings) + 1
             self._bindings[key] = _Binding(session, self.device.kind, feeds, views, number)
         return self._bindings[key].run(feeds)
 
-    def once(
-        self, graph: str, feeds: Arrays, state: State | None = None, wide: bool = True
+    def run_eager(
+        self, graph: str, feeds: Arrays, state: State | None = None, multi_threaded: bool = True
     ) -> Arrays:
         """Run a graph of any shape, and keep nothing. Load is ignored, to spare a session."""
-        session = self._sessions.get(graph, wide=wide, captured=False)
+        session = self._sessions.get(graph, multi_threaded=multi_threaded, captured=False)
         return _Binding(session, self.device.kind, feeds, state or {}, _NO_CAPTURE).run(feeds)

@@ -9,7 +9,7 @@ import onnxruntime
 from regard.errors import DeviceError
 from regard.manifest import WEIGHTS_FILE
 from regard.runtime.devices.cuda import ADVICE
-from regard.runtime.devices.device import CUDA_PROVIDER, Device
+from regard.runtime.devices.device import Device
 from regard.runtime.devices.graph_files import GraphFiles
 
 # Failures arrive as exceptions; ONNX Runtime's own log would only repeat them, in colour.
@@ -18,7 +18,7 @@ onnxruntime.set_default_logger_severity(_FATAL_ONLY)
 
 
 class Sessions:
-    """One model's sessions at one precision. Each opens on first use and serves every lane."""
+    """One model's sessions at one precision. Each opens on first use, for all instances."""
 
     def __init__(self, files: GraphFiles, device: Device, strict: bool = False) -> None:
         """`strict` makes it an error, and not just slow, if a GPU leaves a node to the CPU."""
@@ -29,9 +29,10 @@ class Sessions:
         self.files = files
         self._lock = threading.Lock()
 
-    def get(self, graph: str, *, wide: bool, captured: bool) -> Any:
-        """A wide session spreads a run over every core; a narrow one keeps to its caller's."""
-        key = graph, self.device.threads if wide and self.device.kind == "cpu" else 1
+    def get(self, graph: str, *, multi_threaded: bool, captured: bool) -> Any:
+        """A multi-threaded session spreads a run over every core; another keeps to its caller's."""
+        spreads = multi_threaded and self.device.traits.runs_on_host
+        key = graph, self.device.threads if spreads else 1
         if key not in self._opened:
             with self._lock:
                 if key not in self._opened:
@@ -42,7 +43,7 @@ class Sessions:
 
     def _open(self, graph: str, threads: int, captured: bool) -> Any:
         model, weights = self.files.graphs[graph], self.files.weights.buffer
-        options = onnxruntime.SessionOptions()
+        options, traits = onnxruntime.SessionOptions(), self.device.traits
         options.add_external_initializers_from_files_in_memory(
             [WEIGHTS_FILE], [weights], [len(weights)]
         )
@@ -54,27 +55,18 @@ class Sessions:
         options.log_severity_level = _FATAL_ONLY
         # Threads that spin between runs would take the cores from other sessions.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        if self.device.kind == "cpu":
-            # A planned block would come on top of the first run's memory, and is no quicker.
-            options.enable_mem_pattern = False
-            # The int8 graphs are final, and its rewrites would only add conversions.
-            options.add_session_config_entry("session.disable_quant_qdq", "1")
-            return onnxruntime.InferenceSession(
-                model,
-                options,
-                ["CPUExecutionProvider"],
-                # On a CPU the fused operator is several times slower than its parts.
-                disabled_optimizers=["SkipLayerNormFusion"],
-                enable_fallback=False,
-            )
-        if self._strict:
+        options.enable_mem_pattern = traits.memory_pattern
+        for name, value in traits.session_entries.items():
+            options.add_session_config_entry(name, value)
+        if self._strict and not traits.runs_on_host:
             options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
-        cuda = {
-            "enable_cuda_graph": int(captured and self.device.captures),
-            "use_tf32": 0,
-        }
-        providers = [(CUDA_PROVIDER, cuda)]
-        session = onnxruntime.InferenceSession(model, options, providers, enable_fallback=False)
-        if CUDA_PROVIDER not in session.get_providers():
+        session = onnxruntime.InferenceSession(
+            model,
+            options,
+            [(traits.provider, traits.provider_options(captured and self.device.captures))],
+            disabled_optimizers=list(traits.disabled_optimizers),
+            enable_fallback=False,
+        )
+        if traits.provider not in session.get_providers():
             raise DeviceError(f"CUDA did not start on the {self.device.name}; {ADVICE}.")
         return session

@@ -45,7 +45,7 @@ def stop_if_abandoned() -> None:
 
 
 def interruptible(items: Iterable[Result]) -> Iterator[Result]:
-    """Wraps a loop whose length is up to the user."""
+    """Wrap a loop whose length is up to the user, so that it ends when they leave."""
     for item in items:
         stop_if_abandoned()
         yield item

@@ -15,42 +15,44 @@ from regard.errors import NotReadyError, WaitError
 ITEMS_PER_TURN = 8
 
 
-@dataclass(frozen=True, slots=True)
-class Order:
-    """Items that are answered together."""
+class InferenceRequest(NamedTuple):
+    """Items for a model, which are answered together."""
 
     items: Sequence[Any]
-    size: int = 1
-    """How much of a thread's room each takes."""
+    slots_each: int = 1
+    """How many of a model instance's slots an item takes, such as one for each beam."""
     caller: Hashable = None
     deadline: float | None = None
     follows_up: bool = False
-    """Whether an earlier order of this caller has been answered."""
+    """Whether an earlier request of this caller has been answered."""
 
 
-class Done(NamedTuple):
-    results: list[Any]
-    waited_s: float
-    ran_s: float
+class InferenceResult(NamedTuple):
+    """An output for each item, and the request's times by `time.monotonic`."""
+
+    outputs: list[Any]
+    queued_at: float
+    begun_at: float
+    ended_at: float
 
 
-class Request:
-    """An order under way. Any thread may finish or fail it; its caller's loop hears of that."""
+class PendingRequest:
+    """A request under way. Any thread may finish or fail it; its caller's loop hears of that."""
 
-    def __init__(self, order: Order) -> None:
-        self.order, self.waiting = order, deque(enumerate(order.items))
-        self.answer: asyncio.Future[Done] = asyncio.get_running_loop().create_future()
+    def __init__(self, request: InferenceRequest) -> None:
+        self.slots_each = request.slots_each
+        self.waiting = deque(enumerate(request.items))
+        self.answer: asyncio.Future[InferenceResult] = asyncio.get_running_loop().create_future()
         self.begun_at = 0.0
-        self._placed_at = time.monotonic()
-        self._results: dict[int, Any] = {}
+        self._queued_at, self._count = time.monotonic(), len(request.items)
+        self._outputs: dict[int, Any] = {}
 
-    def finish(self, index: int, result: Any) -> None:
-        self._results[index] = result
-        if len(self._results) == (count := len(self.order.items)):
-            times = self.begun_at - self._placed_at, time.monotonic() - self.begun_at
-            self._settle(
-                self.answer.set_result, Done([self._results[n] for n in range(count)], *times)
-            )
+    def finish(self, index: int, output: Any) -> None:
+        self._outputs[index] = output
+        if len(self._outputs) == self._count:
+            outputs = [self._outputs[n] for n in range(self._count)]
+            result = InferenceResult(outputs, self._queued_at, self.begun_at, time.monotonic())
+            self._settle(self.answer.set_result, result)
 
     def fail(self, error: Exception) -> None:
         self._settle(self.answer.set_exception, error)
@@ -70,7 +72,9 @@ class Request:
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    request: Request
+    """One item of a request, as a thread takes it from the queue."""
+
+    request: PendingRequest
     index: int
     item: Any
 
@@ -78,47 +82,38 @@ class Job:
     def wanted(self) -> bool:
         return not self.request.answer.done()
 
-    def finish(self, result: Any) -> None:
-        self.request.finish(self.index, result)
+    def finish(self, output: Any) -> None:
+        self.request.finish(self.index, output)
 
 
 class WorkQueue:
     def __init__(self) -> None:
         self.closed = False
-        self._turns: OrderedDict[Hashable, deque[Request]] = OrderedDict()
+        self._turns: OrderedDict[Hashable, deque[PendingRequest]] = OrderedDict()
         self._taken_in_turn = 0
         self._changed = threading.Condition()
 
-    async def run(self, order: Order) -> Done:
-        """Cancelling this withdraws the items that are unfinished."""
-        if not order.items:
-            return Done([], 0, 0)
-        request = Request(order)
-        with self._changed:
-            if self.closed:
-                raise NotReadyError("The model has been closed.")
-            if order.caller not in self._turns:
-                self._turns[order.caller] = deque()
-                # A second try finishes what has had its wait already.
-                self._turns.move_to_end(order.caller, last=not order.follows_up)
-            own = self._turns[order.caller]
-            # A document's few retries join the steps of its next chunk, and need none of their own.
-            if own and len(order.items) < len(own[-1].waiting):
-                own.appendleft(request)
-            else:
-                own.append(request)
-            self._changed.notify(len(order.items))
-        if order.deadline is None:
-            return await request.answer
-        left_s = order.deadline - time.monotonic()
-        timer = request.answer.get_loop().call_later(left_s, request.expire)
+    async def run(
+        self, request: InferenceRequest, on_queued: Callable[[], None] | None = None
+    ) -> InferenceResult:
+        """Queue the items and await their outputs. Cancelling this withdraws unfinished ones."""
+        if not request.items:
+            now = time.monotonic()
+            return InferenceResult([], now, now, now)
+        pending = self._add(request)
+        if on_queued:
+            on_queued()
+        if request.deadline is None:
+            return await pending.answer
+        left_s = request.deadline - time.monotonic()
+        timer = pending.answer.get_loop().call_later(left_s, pending.expire)
         try:
-            return await request.answer
+            return await pending.answer
         finally:
             timer.cancel()
 
-    def take(self, room: int, wait: bool) -> list[Job]:
-        """Whatever waits and fits, at once; there is no timer for a batch to fill."""
+    def take(self, free_slots: int, wait: bool) -> list[Job]:
+        """Take whatever waits and fits, at once; there is no timer for a batch to fill."""
         jobs = []
         with self._changed:
             while wait and not self._turns and not self.closed:
@@ -128,8 +123,9 @@ class WorkQueue:
                 request = requests[0]
                 if not request.answer.done():
                     # Nothing overtakes a job that does not fit, or a wide beam might wait forever.
-                    if (room := room - request.order.size) < 0:
+                    if request.slots_each > free_slots:
                         break
+                    free_slots -= request.slots_each
                     request.begun_at = request.begun_at or time.monotonic()
                     jobs.append(Job(request, *request.waiting.popleft()))
                     self._taken_in_turn += 1
@@ -151,3 +147,21 @@ class WorkQueue:
         with self._changed:
             self.closed = True
             self._changed.notify_all()
+
+    def _add(self, request: InferenceRequest) -> PendingRequest:
+        pending = PendingRequest(request)
+        with self._changed:
+            if self.closed:
+                raise NotReadyError("The model has been closed.")
+            if request.caller not in self._turns:
+                self._turns[request.caller] = deque()
+                # A second try finishes what has had its wait already.
+                self._turns.move_to_end(request.caller, last=not request.follows_up)
+            own = self._turns[request.caller]
+            # A document's few retries join the steps of its next chunk, and need none of their own.
+            if own and len(request.items) < len(own[-1].waiting):
+                own.appendleft(pending)
+            else:
+                own.append(pending)
+            self._changed.notify(len(request.items))
+        return pending

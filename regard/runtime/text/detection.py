@@ -79,16 +79,13 @@ def detect(text: str, served: tuple[str, ...]) -> Detection:
     return _by_hint(sample, served)
 
 
-def choose_source(text: str, served: tuple[str, ...]) -> Detection:
-    """Detect a text's language, and refuse a text that is clearly in no served one."""
-    detection = detect(text, served)
-    if (code := detection.language) not in served:
-        name = babel.Locale("en").languages.get(code.partition("-")[0], "another language")
-        raise InputError(
-            f"The text is in {name} ({code}), which is not served as a source for "
-            "this target; if that is wrong, set source."
-        )
-    return detection
+def not_served(language: str) -> InputError:
+    """Make the error for a text that is clearly in a language that no model reads."""
+    name = babel.Locale("en").languages.get(language.partition("-")[0], "another language")
+    return InputError(
+        f"The text is in {name} ({language}), which is not served as a source for "
+        "this target; if that is wrong, set source."
+    )
 
 
 def _in_another_script(sample: str) -> str:

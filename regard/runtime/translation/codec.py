@@ -16,7 +16,7 @@ from regard.manifest import (
     Generation,
     Translation,
 )
-from regard.runtime.decoding.search import Hypothesis, Scoring, Search
+from regard.runtime.decoding.sequences import Hypothesis, ScoringGroup, SequenceGroup
 from regard.runtime.text.document import Document, Sentence
 from regard.runtime.text.languages import LanguagePair, is_in_latin_script
 from regard.runtime.text.spelling import Speller
@@ -73,19 +73,19 @@ class Codec:
         """Write other prompts for sentences that have been tried. The bare model has none."""
         return []
 
-    def search(self, prompt: Prompt, width: int) -> Search:
+    def sequence_group(self, prompt: Prompt, width: int) -> SequenceGroup:
         generation = self._generation(prompt.pair)
         # No faithful translation is three times its source's length; a loop ends there.
         limit = 3 * len(prompt.tokens) + 16 + generation.min_length
         limit = min(limit, self._spec.max_target_tokens - 1)
-        return Search(prompt.tokens, width, limit, generation, scored=self.verifies)
+        return SequenceGroup(prompt.tokens, width, limit, generation, scored=self.verifies)
 
-    def scoring(self, draft: Draft) -> Scoring:
+    def scoring_group(self, draft: Draft) -> ScoringGroup:
         """Ask for the likelihood of a draft's tokens, given the task's prefix and no sentence."""
         pair = draft.prompt.pair
         prefix = self._source.encode_prefix(pair.prefix, pair.source)
         unprompted = prefix or [self._spec.generation.end_token]
-        return Scoring(unprompted, draft.output, self._generation(pair))
+        return ScoringGroup(unprompted, draft.output, self._generation(pair))
 
     def read(self, prompt: Prompt, found: Hypothesis) -> Draft:
         view = Traced.of(self._target.decode(found.tokens))

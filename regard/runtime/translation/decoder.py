@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from numpy.typing import NDArray
 
 from regard.runtime.decoding.engine import SentenceEngine
-from regard.runtime.decoding.search import MAX_BEAM_SIZE, Hypothesis
+from regard.runtime.decoding.sequences import MAX_BEAM_SIZE, Hypothesis
 from regard.runtime.scheduling.cancellation import interruptible
-from regard.runtime.scheduling.lane import Errand
+from regard.runtime.scheduling.instance import UnbatchedTask
 from regard.runtime.translation.alignment import Selection, aligning_attention
 from regard.runtime.translation.codec import Codec
 from regard.runtime.translation.draft import Draft
@@ -20,7 +19,7 @@ Result = TypeVar("Result")
 
 
 class Run(Protocol):
-    async def __call__(self, items: Sequence[Any], rows_each: int) -> list[Any]:
+    async def __call__(self, items: Sequence[Any], slots_each: int) -> list[Any]:
         """Queue these for the model, and give their results in order."""
 
 
@@ -41,9 +40,9 @@ class Decoder:
     compute: Compute
 
     async def decode(self, prompts: Sequence[Prompt], width: int, keep: int) -> list[list[Draft]]:
-        """Each prompt's `keep` best drafts, best first."""
+        """Find each prompt's `keep` best drafts, best first."""
         found: list[list[Hypothesis]] = await self.run(
-            [self.codec.search(each, width) for each in prompts], width
+            [self.codec.sequence_group(each, width) for each in prompts], width
         )
         return await self.compute(
             lambda: [
@@ -53,21 +52,27 @@ class Decoder:
         )
 
     async def with_gain(self, drafts: Sequence[Draft]) -> list[Draft]:
-        """The drafts, with how much less likely their tokens are when the source is left out."""
-        scored: list[list[Hypothesis]] = await self.run(list(map(self.codec.scoring, drafts)), 1)
+        """Add to each draft how much less likely its tokens are when the source is left out."""
+        scored: list[list[Hypothesis]] = await self.run(
+            list(map(self.codec.scoring_group, drafts)), 1
+        )
         return [
             replace(draft, gain=draft.confidence - unprompted.confidence)
             for draft, [unprompted] in zip(drafts, scored, strict=True)
         ]
 
     async def explain(self, drafts: Sequence[Draft], selection: Selection) -> list[Attention]:
-        errands = [Errand(partial(_explain, x.prompt.tokens, x.output, selection)) for x in drafts]
-        # Errands run one after another, so each asks for many rows to let steps in between.
-        return await self.run(errands, MAX_BEAM_SIZE) if errands else []
+        tasks = [ExplainSentence(each.prompt.tokens, each.output, selection) for each in drafts]
+        # Such tasks run one after another, so each asks for many slots to let steps in between.
+        return await self.run(tasks, MAX_BEAM_SIZE) if tasks else []
 
 
-def _explain(
-    source: list[int], target: list[int], selection: Selection, engine: SentenceEngine
-) -> Attention:
-    outputs = engine.explain(source, target)
-    return Attention(selection.pick(outputs), aligning_attention(outputs))
+@dataclass(frozen=True, eq=False)
+class ExplainSentence(UnbatchedTask):
+    source: list[int]
+    target: list[int]
+    selection: Selection
+
+    def run(self, engine: SentenceEngine) -> Attention:
+        outputs = engine.explain(self.source, self.target)
+        return Attention(self.selection.pick(outputs), aligning_attention(outputs))

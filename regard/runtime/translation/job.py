@@ -7,9 +7,9 @@ from typing import get_args
 
 from regard.errors import InputError
 from regard.manifest import Translation
-from regard.runtime.decoding.search import MAX_BEAM_SIZE
+from regard.runtime.decoding.sequences import MAX_BEAM_SIZE
 from regard.runtime.scheduling.cancellation import interruptible
-from regard.runtime.text.detection import Detection, choose_source, detect
+from regard.runtime.text.detection import Detection, detect, not_served
 from regard.runtime.text.document import Document, Format
 from regard.runtime.text.glossary import Glossary
 from regard.runtime.text.languages import AUTO, LanguagePair, closest, is_auto, require_pairs
@@ -52,8 +52,9 @@ class Job:
         selection: Selection | None,
         codec: Codec,
         spec: Translation,
+        detected: Detection | None = None,
     ) -> None:
-        self.options, self.codec = options, codec
+        self.options, self.codec, self._detected = options, codec, detected
         self.selection = selection
         """The attention to return, if any."""
         self.width = options.beam_size or spec.generation.beam_size
@@ -83,7 +84,7 @@ class Job:
         self._complete = last
 
     def drain(self) -> list[Translated]:
-        """The sentences accepted since the last call."""
+        """Return the sentences accepted since the last call."""
         [assembly] = self._assemblies.values()
         if self._complete:
             assembly.close()
@@ -98,7 +99,7 @@ class Job:
         ]
 
     def _read(self, texts: Sequence[str]) -> Iterator[Prompt]:
-        """Every text is opened first, so that one that cannot be read stops all work."""
+        """Yield the prompts. Every text is opened first, so an unreadable one stops all work."""
         glossary = Glossary(self.options.glossary or {})
         opened = [self._open(text, glossary, len(texts) == 1) for text in interruptible(texts)]
         prompts: Iterable[Prompt] = (
@@ -115,20 +116,20 @@ class Job:
     def _open(
         self, text: str, glossary: Glossary, alone: bool
     ) -> tuple[Document, LanguagePair] | None:
-        """None for a text that comes back as it is."""
+        """Read a text and find its languages. One that comes back as it is gives None."""
         sources = tuple(self._pairs)
         pair, detected = self._pairs[sources[0]], None
         document = Document(text, self.options.format, glossary, pair.target)
         self._budget.expect(document.protected_characters * (1 + self.options.alternatives))
         if is_auto(self.options.source):
-            detected = detect(document.view.text, sources)
+            detected = self._detected or detect(document.view.text, sources)
             language = detected.language
             if _is_in_target(detected, sources, pair.target):
                 self._pass_through(text, detected, None)
                 return None
             if language not in sources:
                 if alone:
-                    choose_source(document.view.text, sources)  # raises, and names the language
+                    raise not_served(language)
                 warning = (
                     f"The text is in {language}, which is not served; it comes back as it was."
                 )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import islice
 
-from regard.runtime.decoding.search import MAX_BEAM_SIZE
+from regard.runtime.decoding.sequences import MAX_BEAM_SIZE
 from regard.runtime.scheduling.cancellation import interruptible
 from regard.runtime.translation.alignment import Selection
 from regard.runtime.translation.assembly import Finished

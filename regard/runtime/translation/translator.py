@@ -5,7 +5,8 @@ import contextlib
 import gc
 import warnings
 from collections import deque
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from regard.bundle import Bundle
@@ -13,12 +14,14 @@ from regard.errors import InputError, LimitError
 from regard.manifest import Translation
 from regard.runtime.backend import Backend
 from regard.runtime.model import Model, wait_for
+from regard.runtime.scheduling.context import RequestContext
+from regard.runtime.text.detection import Detection
 from regard.runtime.text.languages import AUTO
 from regard.runtime.translation import pipeline
 from regard.runtime.translation.alignment import Kind, Selection
 from regard.runtime.translation.assembly import Finished, Translated
 from regard.runtime.translation.codec import Codec, SentenceCodec, Vocabulary
-from regard.runtime.translation.decoder import Decoder
+from regard.runtime.translation.decoder import Compute, Decoder
 from regard.runtime.translation.job import Job, Options
 from regard.settings import ModelSettings
 
@@ -56,7 +59,7 @@ class Translator(Model):
     def translate_batch(
         self, texts: Sequence[str], target: str, source: str = AUTO, **options: Any
     ) -> list[str]:
-        """A translation for each text. A doubt about a sentence becomes a Python warning."""
+        """Translate each text. A doubt about a sentence becomes a Python warning."""
         results = self.translate_in_detail(texts, target, source, **options)
         for warning in (warning for result in results for warning in result.warnings):
             warnings.warn(warning, stacklevel=2)
@@ -65,13 +68,13 @@ class Translator(Model):
     def translate_in_detail(
         self, texts: Sequence[str], target: str, source: str = AUTO, **options: Any
     ) -> list[Translated]:
-        """Each translation with its alternatives, its warnings and its detected language."""
+        """Return each translation with its alternatives, its warnings and its detected language."""
         return wait_for(self.translate_async(texts, Options(target, source, **options)))
 
     def stream(
         self, text: str, target: str, source: str = AUTO, **options: Any
     ) -> Iterator[Translated]:
-        """Each sentence as soon as it is ready, in order. Their texts join to the whole."""
+        """Yield each sentence as soon as it is ready, in order. Their texts join to the whole."""
         sentences = self.stream_async(text, Options(target, source, **options))
 
         async def advance() -> Translated | None:
@@ -94,67 +97,97 @@ class Translator(Model):
         chosen = Options(target, source, **options)
         return wait_for(self.attention_async(text, chosen, Selection(kind, layer, head)))
 
-    async def translate_async(self, texts: Sequence[str], options: Options) -> list[Translated]:
-        return await self._translate(texts, options, None)
+    async def translate_async(
+        self,
+        texts: Sequence[str],
+        options: Options,
+        context: RequestContext | None = None,
+        detected: Detection | None = None,
+    ) -> list[Translated]:
+        """`detected` is a lone text's language, where the caller has found it already."""
+        return await self._translate(self._job(texts, options, None, detected), context)
 
     async def attention_async(
-        self, text: str, options: Options, selection: Selection
+        self,
+        text: str,
+        options: Options,
+        selection: Selection,
+        context: RequestContext | None = None,
+        detected: Detection | None = None,
     ) -> Translated:
         selection.check(self.spec)
         if len(text) > MAX_EXPLAINED_CHARACTERS:
             raise LimitError(f"Attention has a limit of {MAX_EXPLAINED_CHARACTERS} characters.")
-        return (await self._translate([text], options, selection))[0]
+        [result] = await self._translate(self._job([text], options, selection, detected), context)
+        return result
 
-    async def stream_async(self, text: str, options: Options) -> AsyncGenerator[Translated]:
-        job = self._job([text], options, None)
-        async with contextlib.aclosing(self._work(job, 1)) as chunks:
+    async def stream_async(
+        self,
+        text: str,
+        options: Options,
+        context: RequestContext | None = None,
+        detected: Detection | None = None,
+    ) -> AsyncGenerator[Translated]:
+        job, context = self._job([text], options, None, detected), context or RequestContext()
+        async with contextlib.aclosing(self._work(job, context, 1)) as chunks:
             async for _ in chunks:
-                for sentence in job.drain() if job.brief else await self._off_loop(job.drain):
+                for sentence in await self._collect(job, context, job.drain):
                     yield sentence
 
     @property
     def _chunk_size(self) -> int:
-        return 2 * self.backend.facts.capacity
+        return 2 * self.backend.info.capacity
 
     def _forget(self) -> None:
         self._codecs.clear()
         gc.collect()  # a tokenizer's caches point back at it
 
-    def _job(self, texts: Sequence[str], options: Options, selection: Selection | None) -> Job:
+    def _job(
+        self,
+        texts: Sequence[str],
+        options: Options,
+        selection: Selection | None,
+        detected: Detection | None,
+    ) -> Job:
         self._require_usable()
         if isinstance(texts, str):  # each of its characters would pass for a text
             raise InputError("This call takes a list of texts; `translate` takes one.")
         bare, by_sentence = self._codecs
         codec = bare if options.format == "raw" else by_sentence
-        return Job(texts, options, selection, codec, self.spec)
+        return Job(texts, options, selection, codec, self.spec, detected)
 
-    async def _translate(
-        self, texts: Sequence[str], options: Options, selection: Selection | None
-    ) -> list[Translated]:
-        job = self._job(texts, options, selection)
-        async for _ in self._work(job, self._chunk_size):
+    async def _translate(self, job: Job, context: RequestContext | None) -> list[Translated]:
+        context = context or RequestContext()
+        async for _ in self._work(job, context, self._chunk_size):
             pass
-        return job.results() if job.brief else await self._off_loop(job.results)
+        return await self._collect(job, context, job.results)
 
-    async def _work(self, job: Job, size: int) -> AsyncGenerator[None]:
+    async def _collect(
+        self, job: Job, context: RequestContext, assemble: Callable[[], list[Translated]]
+    ) -> list[Translated]:
+        results = assemble() if job.brief else await self._off_loop(context, assemble)
+        context.warnings += sum(len(each.warnings) for each in results)
+        return results
+
+    async def _work(self, job: Job, context: RequestContext, size: int) -> AsyncGenerator[None]:
         """Translate in chunks that double from `size`, and pause whenever one is accepted.
 
         A few are under way at once, so the decoder's rows stay full while memory stays flat.
         """
         calm = len(self._under_way) < MOST_JOBS_ON_LOOP
-        compute = self._on_loop if job.brief and calm else self._off_loop
-        decoder, fallback = Decoder(job.codec, self._run, compute), self._settings.fallback
+        compute: Compute = partial(self._on_loop if job.brief and calm else self._off_loop, context)
+        decoder = Decoder(job.codec, partial(self._run, context), compute)
         running: deque[asyncio.Task[list[Finished]]] = deque()
         self._under_way.add(job)
         try:
             while running or not job.exhausted:
                 while len(running) < CHUNKS_AT_ONCE and not job.exhausted:
-                    prompts = await compute(job.take, size)
-                    work = pipeline.translate(decoder, job, prompts, fallback)
+                    prompts = await compute(partial(job.take, size))
+                    work = pipeline.translate(decoder, job, prompts, self._settings.fallback)
                     running.append(asyncio.create_task(work))
                     size = min(2 * size, self._chunk_size)
                 finished = await running.popleft()
-                await compute(job.accept, finished, job.exhausted and not running)
+                await compute(partial(job.accept, finished, job.exhausted and not running))
                 yield
         finally:
             self._under_way.discard(job)

@@ -2,17 +2,13 @@
 
 import functools
 import io
-import math
 from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageColor
 
-from regard.manifest import Preprocessing
 from regard.runtime.vision.colour import to_srgb
-from regard.runtime.vision.inputs import Source
-from regard.runtime.vision.pictures import Box, decode, scaled
-from regard.settings import ModelSettings
+from regard.runtime.vision.pictures import Box, Decoded, scaled
 
 MAX_SIDE = 2048
 # Points along the colour map inferno, by van der Walt and Smith.
@@ -24,7 +20,7 @@ CROPPED_BRIGHTNESS = 0.15
 
 @functools.cache
 def colour_map() -> list[int]:
-    """256 colours in even steps of lightness, as a flat palette."""
+    """Make 256 colours in even steps of lightness, as a flat palette."""
     anchors = np.array([ImageColor.getrgb(each) for each in INFERNO.split()], np.uint8)
     lightness = np.asarray(Image.fromarray(anchors[None]).convert("LAB"))[0, :, 0]
     steps = np.linspace(lightness[0], lightness[-1], 256)
@@ -32,21 +28,24 @@ def colour_map() -> list[int]:
     return list(np.stack(channels, 1).round().astype(int).ravel().tolist())
 
 
-def draw_overlay(
-    source: Source,
-    cells: Sequence[Sequence[float]],
-    box: Box,
-    preprocessing: Preprocessing,
-    limits: ModelSettings,
-    max_side: int,
-    most_pixels: float = math.inf,
-) -> bytes:
-    """A PNG of the upright picture. It is grey, so that all colour is the map's."""
-    image, upright_size = decode(source, preprocessing, limits, max_side, most_pixels)
-    if image is source:  # the caller's own
-        image = image.copy()
-    image.thumbnail((max_side, max_side))
-    grey = to_srgb(image).convert("L").convert("RGB")
+def has_enough_pixels(decoded: Decoded, max_side: int) -> bool:
+    """Tell whether a picture that was decoded for the model can also lie under an overlay."""
+    return max(decoded.image.size) >= min(max_side, max(decoded.upright_size))
+
+
+def make_backdrop(decoded: Decoded, max_side: int) -> Decoded:
+    """Shrink the picture and turn it grey, so that all colour in the overlay is the map's."""
+    image = decoded.image
+    if max(image.size) > max_side:
+        scale = max_side / max(image.size)
+        width, height = (max(round(side * scale), 1) for side in image.size)
+        image = image.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=2)
+    return Decoded(to_srgb(image).convert("L"), decoded.upright_size)
+
+
+def draw_overlay(backdrop: Decoded, cells: Sequence[Sequence[float]], box: Box) -> bytes:
+    """Draw the map over its box of the picture, as a PNG."""
+    grey, upright_size = backdrop.image.convert("RGB"), backdrop.upright_size
     left, top, right, bottom = map(round, scaled(box, upright_size, grey.size))
     seen = grey.crop((left, top, max(right, left + 1), max(bottom, top + 1)))
     levels = Image.fromarray((np.array(cells) * 255).round().astype(np.uint8))

@@ -1,7 +1,10 @@
 """From a file's bytes to the pixels that a model takes."""
 
+import contextlib
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +33,8 @@ DRAFT_MARGIN = 4
 DRAFT_FLOOR_PIXELS = 512
 # A very long picture, resized whole, would take many times the memory of its crop.
 MAX_CROPPED_AWAY = 32
+# Up to these sizes a picture decodes in a few tens of milliseconds.
+SMALL_PIXELS, SMALL_JPEG_PIXELS = 1_000_000, 4_000_000
 DAMAGED = "The picture is cut off or damaged."
 # By EXIF orientation. `ImageOps.exif_transpose` would also rewrite metadata that nothing reads.
 TURNS = {
@@ -52,20 +57,66 @@ class Picture:
     """Left, top, right and bottom of the part that those show, in the upright picture."""
 
 
-class LargePictureError(Exception):
-    """From the header: a picture is past the `most_pixels` that a caller has time for."""
+class Decoded(NamedTuple):
+    image: Image.Image
+    """The upright, opaque picture with its colour profile. A JPEG may be scaled down."""
+    upright_size: Size
+    """Its size when it is not scaled down."""
 
-    def __init__(self, pixels: int) -> None:
-        self.pixels = pixels
+
+class OpenedPicture:
+    """A picture whose header has been read and checked, and whose pixels are not decoded yet."""
+
+    def __init__(
+        self,
+        source: Source,
+        preprocessing: Preprocessing,
+        limits: ModelSettings,
+        longest_side: int = 0,
+    ) -> None:
+        """A JPEG will decode as large as the model needs, or as `longest_side` asks."""
+        if not source or (isinstance(source, Image.Image) and not min(source.size)):
+            raise InputError("The picture is empty.")
+        self._source, self._background = source, preprocessing.background
+        self.large_pixels = 0
+        """What decoding it costs, if that is too much for the threads of small pictures."""
+        with _decoding(source):
+            if isinstance(source, Image.Image):
+                check_size(source, limits.max_jpeg_megapixels)
+                self._image, self._size = source, source.size
+                return
+            image, cost, streams = open_picture(source, limits)
+            self._image, self._size = image, image.size
+            image.draft(None, _least_size(image.size, preprocessing, longest_side))
+        # A JPEG that streams costs little for the pixels that it skips, and less for the others.
+        pixels = max(image.width * image.height, cost, len(source) // 4)
+        if pixels > (SMALL_JPEG_PIXELS if streams else SMALL_PIXELS):
+            self.large_pixels = pixels
+
+    def decode(self) -> Decoded:
+        """Decode the picture. This works once, so that no step keeps the one before it alive."""
+        image, (width, height) = self._image, self._size
+        del self._image
+        with _decoding(self._source):
+            if image is not self._source and isinstance(image, PngImagePlugin.PngImageFile):
+                make_as_shown(image)
+            # Pillow turns a TIFF by itself: it reports the upright size, and loading drops the tag.
+            image.load()
+            orientation = read_orientation(image)
+            image = to_plain_mode(image, self._background)
+            if orientation in TURNS:
+                image = image.transpose(TURNS[orientation])
+                if orientation >= FIRST_SIDEWAYS_ORIENTATION:
+                    width, height = height, width
+        return Decoded(image, (width, height))
 
 
-def prepare(
-    source: Source,
-    preprocessing: Preprocessing,
-    limits: ModelSettings,
-    most_pixels: float = math.inf,
-) -> Picture:
-    image, upright_size = decode(source, preprocessing, limits, most_pixels=most_pixels)
+def prepare(source: Source, preprocessing: Preprocessing, limits: ModelSettings) -> Picture:
+    return fit_to_model(OpenedPicture(source, preprocessing, limits).decode(), preprocessing)
+
+
+def fit_to_model(decoded: Decoded, preprocessing: Preprocessing) -> Picture:
+    image, upright_size = decoded
     size = preprocessing.width, preprocessing.height
     resample = Image.Resampling[preprocessing.resample.upper()]
     resized, crop = resize_and_crop(upright_size, preprocessing)
@@ -79,7 +130,7 @@ def prepare(
 
 
 def resize_and_crop(size: Size, preprocessing: Preprocessing) -> tuple[Size, Box]:
-    """The size that a picture is resized to, and the box in that which the model sees."""
+    """Find the size that a picture is resized to, and the box in that which the model sees."""
     if not (resizing := preprocessing.before_crop):
         whole_size = preprocessing.width, preprocessing.height
         return whole_size, (0, 0, *whole_size)
@@ -96,67 +147,30 @@ def resize_and_crop(size: Size, preprocessing: Preprocessing) -> tuple[Size, Box
     return (width, height), (left, top, left + preprocessing.width, top + preprocessing.height)
 
 
-def decode(
-    source: Source,
-    preprocessing: Preprocessing,
-    limits: ModelSettings,
-    longest_side: int = 0,
-    most_pixels: float = math.inf,
-) -> tuple[Image.Image, tuple[int, int]]:
-    """The upright, opaque picture with its profile, and its size when not scaled down.
+def _least_size(size: Size, preprocessing: Preprocessing, longest_side: int) -> Size:
+    if longest_side:
+        width, height = (side * longest_side // max(size) or 1 for side in size)
+        return width, height
+    wanted = preprocessing.before_crop or preprocessing
+    least = max(DRAFT_MARGIN * max(wanted.width, wanted.height), DRAFT_FLOOR_PIXELS)
+    return least, least
 
-    It is as large as the model needs, or as `longest_side` asks.
-    """
-    if not source or (isinstance(source, Image.Image) and not min(source.size)):
-        raise InputError("The picture is empty.")
+
+@contextlib.contextmanager
+def _decoding(source: Source) -> Iterator[None]:
+    """Turn the many kinds of exception with which decoders report a bad file into one."""
     try:
-        if isinstance(source, Image.Image):
-            check_size(source, limits.max_jpeg_megapixels)
-            image, (width, height) = source, source.size
-        else:
-            image, (width, height) = _load(source, preprocessing, limits, longest_side, most_pixels)
-        orientation = read_orientation(image)
-        image = to_plain_mode(image, preprocessing.background)
-        if orientation in TURNS:
-            image = image.transpose(TURNS[orientation])
-            if orientation >= FIRST_SIDEWAYS_ORIENTATION:
-                width, height = height, width
-        return image, (width, height)
+        yield
     except UnidentifiedImageError as error:
         if isinstance(source, bytes) and has_known_signature(source):
             raise InputError(DAMAGED) from error
         raise InputError(
             "The file is not a picture in JPEG, PNG, WebP, GIF, BMP, TIFF, AVIF or HEIC."
         ) from error
-    except (LimitError, LargePictureError, MemoryError):
+    except (LimitError, MemoryError):
         raise
-    except Exception as error:  # decoders report bad files with many kinds of exception
+    except Exception as error:
         raise InputError(DAMAGED) from error
-
-
-def _load(
-    data: bytes,
-    preprocessing: Preprocessing,
-    limits: ModelSettings,
-    longest_side: int,
-    most_pixels: float,
-) -> tuple[Image.Image, Size]:
-    """A file's pixels, scaled down where its format allows that, and its full size."""
-    image, cost, streams = open_picture(data, limits)
-    size = image.size
-    wanted = preprocessing.before_crop or preprocessing
-    least = max(DRAFT_MARGIN * max(wanted.width, wanted.height), DRAFT_FLOOR_PIXELS)
-    shown = (side * longest_side // max(size) or 1 for side in size)
-    image.draft(None, (next(shown), next(shown)) if longest_side else (least, least))
-    # A JPEG that streams costs little for the pixels that it skips, and less for the others.
-    pixels = max(image.width * image.height, cost, len(data) // 4)
-    if pixels > most_pixels * (4 if streams else 1):
-        raise LargePictureError(pixels)
-    if isinstance(image, PngImagePlugin.PngImageFile):
-        make_as_shown(image)
-    # Pillow turns a TIFF by itself: it reports the upright size, and loading drops the tag.
-    image.load()
-    return image, size
 
 
 def scaled(box: Box, old: Size, new: Size) -> Box:

@@ -1,54 +1,56 @@
-"""/models, /healthz, /readyz and /metrics."""
+"""/models, /metrics and the probes."""
 
-from fastapi import APIRouter, Request, Response
-from fastapi.responses import PlainTextResponse
+from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from regard.errors import NotReadyError
 from regard.manifest import Classification, Translation
 from regard.runtime.model import Model
-from regard.service.context import READY, PlainRoute, answer, context_of
-from regard.service.registry import LOADING
-from regard.service.wire.schemas import ModelCard
+from regard.service.core.counters import READY_WORKERS
+from regard.service.core.registry import LOADING
+from regard.service.monitoring.metrics import Snapshot
+from regard.service.web.dependencies import CurrentService
+from regard.service.web.openapi import NOT_READY
+from regard.service.wire.schemas import Health, ModelCard
 
-router = APIRouter(tags=["operations"], route_class=PlainRoute)
-
-
-@router.get("/models", response_model=list[ModelCard])
-async def models(request: Request) -> Response:
-    """Each model, where and how it runs, and the figures of its export check."""
-    return answer([_card(model) for model in context_of(request).registry.models()])
+router = APIRouter(tags=["operations"])
 
 
-@router.get("/healthz", response_model=dict[str, str])
-async def healthz(request: Request) -> Response:
-    """200 while the process can serve."""
-    context = context_of(request)
-    for model, status in (await context.registry.statuses()).items():
+@router.get("/models", responses=NOT_READY)
+async def list_models(service: CurrentService) -> list[ModelCard]:
+    """List each model, where and how it runs, and the figures of its export check."""
+    return [_card(each.model) for each in service.registry.active()]
+
+
+@router.get("/healthz", responses=NOT_READY)
+async def healthz(service: CurrentService) -> Health:
+    """Answer 200 while the process can serve."""
+    for served, status in (await service.registry.statuses()).items():
+        name = served.model.name
         if status.fault:
-            raise NotReadyError(f"{model.name} {status.fault}; restart the server.")
-        if status.longest_step_s > context.settings.max_step_s:
-            raise NotReadyError(f"A step of {model.name} does not return; restart the server.")
-    return answer({"status": "ok"})
+            raise NotReadyError(f"{name} {status.fault}; reload or restart the server.")
+        if status.longest_step_s > service.settings.max_step_s:
+            raise NotReadyError(f"A step of {name} does not return; restart the server.")
+    return Health(status="ok")
 
 
-@router.get("/readyz", response_model=dict[str, str])
-async def readyz(request: Request) -> Response:
-    """200 once every model is loaded, checked and warm, and until the server starts to drain."""
-    context = context_of(request)
-    if context.draining:
+@router.get("/health", name="health", responses=NOT_READY)  # LibreTranslate's name for it
+@router.get("/readyz", responses=NOT_READY)
+async def readyz(service: CurrentService) -> Health:
+    """Answer 200 once every model is loaded, checked and warm, until the server drains."""
+    if service.draining:
         raise NotReadyError("The server is shutting down.")
-    if context.tally[READY] < context.tally.workers:
+    if service.counters[READY_WORKERS] < service.counters.workers:
         raise NotReadyError(LOADING)
-    return await healthz(request)
+    return await healthz(service)
 
 
-@router.get("/metrics", response_class=PlainTextResponse)
-async def metrics(request: Request) -> Response:
-    """Metrics in Prometheus's text format."""
-    context = context_of(request)
-    text = context.metrics.render(context.admission, await context.registry.statuses())
-    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+async def metrics(service: CurrentService) -> Response:
+    """Report metrics in Prometheus's text format."""
+    statuses, reloads = await service.registry.statuses(), service.registry.reloads
+    snapshot = Snapshot(service.admission, statuses, reloads, service.body_bytes)
+    return Response(service.metrics.render(snapshot), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 def _card(model: Model) -> ModelCard:
@@ -60,7 +62,7 @@ def _card(model: Model) -> ModelCard:
         architecture=manifest.architecture,
         device=model.device.kind,
         precision=model.precision,
-        device_bytes=model.backend.facts.device_bytes,
+        device_bytes=model.backend.info.device_bytes,
         source=manifest.source,
         revision=manifest.revision,
         preprocessing=spec.preprocessing if isinstance(spec, Classification) else spec.directions,

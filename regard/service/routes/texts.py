@@ -1,139 +1,135 @@
-"""/translate, /attention/text, /detect and /languages."""
+"""/translate, /attention/text, and the other routes that LibreTranslate's clients call."""
 
 import contextlib
 from collections.abc import AsyncGenerator
-from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query
 
-from regard.runtime.scheduling.cancellation import in_thread
-from regard.runtime.text.detection import Detection, detect
-from regard.runtime.text.document import Document, Format
-from regard.runtime.text.languages import is_auto
+from regard.errors import InputError
+from regard.runtime.text.detection import Detection
+from regard.runtime.text.languages import AUTO
 from regard.runtime.translation.alignment import Selection
-from regard.runtime.translation.translator import Translator
-from regard.service.context import PlainRoute, admitted, answer, context_of, visit_of
-from regard.service.traffic.visit import Visit
-from regard.service.wire.bodies import check_texts, read_texts
-from regard.service.wire.documenting import body_examples, query_parameters
-from regard.service.wire.events import MEDIA_TYPE, answer_events
+from regard.runtime.translation.assembly import Translated
+from regard.service.core.requests import AlignTranslation, StreamTranslation, Translate
+from regard.service.web.bodies import TextForNoModel, Texts
+from regard.service.web.dependencies import CurrentContext, CurrentService, Infer
+from regard.service.web.events import MEDIA_TYPE, EventStream
+from regard.service.web.openapi import INFERENCE_FAILURES, NOT_READY, request_body
 from regard.service.wire.schemas import (
     Aligned,
-    AttentionFields,
+    AttentionOptions,
+    DefaultLanguages,
     DetectFields,
+    FrontendSettings,
+    HubAnswer,
     Language,
+    NamedLanguage,
     TextFields,
+    TextForm,
     TranslateAnswer,
 )
 from regard.wire_formats import attention_answer, hub_answer, libre_answer
 
-router = APIRouter(tags=["texts"], route_class=PlainRoute)
+router = APIRouter(tags=["texts"])
 
-# Far more than the detector's sample, so that enough is left beside addresses and code.
-DETECTED_CHARACTERS = 50_000
-
-_EXAMPLE = {"q": "Good morning.", "source": "en", "target": "de"}
-_TEXT = body_examples(
-    {
-        "application/json": _EXAMPLE,
-        "application/x-www-form-urlencoded": _EXAMPLE,
-        "text/plain": _EXAMPLE["q"],
-    },
-    TextFields,
+TEXTS = request_body(
+    {"application/json": TextFields, "application/x-www-form-urlencoded": TextForm}
 )
 
 
 @router.post(
     "/translate",
-    response_model=TranslateAnswer,
-    responses={200: {"content": {MEDIA_TYPE: {}}}},
-    openapi_extra=_TEXT,
+    response_model=TranslateAnswer | list[HubAnswer],
+    response_model_exclude_unset=True,
+    responses=INFERENCE_FAILURES | {200: {"content": {MEDIA_TYPE: {}}}},
+    openapi_extra=TEXTS,
 )
-async def translate(request: Request) -> Response:
+async def translate(body: Texts, infer: Infer, context: CurrentContext) -> Any:
     """Translate `q`, a text or a list of texts, from `source` to `target`.
 
-    Other fields are `format` (text, html or raw), `alternatives`, `beam_size`, `glossary`,
-    `stream` and `model`. Any of them may be in the query string.
+    Any field may be in the query string, and a `text/plain` body is `q` itself. Hugging Face's
+    form, with `inputs` and `parameters`, is answered with a list.
     """
-    body = await read_texts(request)
-    fields, translator = await _understand(request, body.fields)
-    visit = visit_of(request)
+    fields = TextFields.model_validate(body.fields)
+    asked: dict[str, Any] = {
+        "model": fields.model,
+        "texts": fields.texts,
+        "options": fields.options,
+    }
     if fields.stream:
-        return await answer_events(_events(translator, fields, visit), visit)
-    results = await translator.translate_async(fields.texts, fields.options)
-    visit.warnings = sum(len(each.warnings) for each in results)
-    if "q" not in body.fields:  # Hugging Face's form
-        return answer(list(map(hub_answer, results)))
-    return answer(libre_answer(results, isinstance(fields.q, list), bool(fields.alternatives)))
+        fields.require_one_text("A stream")
+        sentences = await infer(StreamTranslation(**asked))
+        return EventStream(_events(sentences, bool(fields.alternatives)), context)
+    results = await infer(Translate(**asked))
+    if "q" not in body.fields:
+        return list(map(hub_answer, results))
+    return libre_answer(results, isinstance(fields.q, list), bool(fields.alternatives))
 
 
 @router.post(
     "/attention/text",
     response_model=Aligned,
-    openapi_extra=_TEXT | query_parameters(AttentionFields),
+    response_model_exclude_unset=True,
+    responses=INFERENCE_FAILURES,
+    openapi_extra=TEXTS,
 )
-async def attention_text(request: Request) -> Response:
+async def attention_text(
+    query: Annotated[AttentionOptions, Query()], body: Texts, infer: Infer
+) -> Any:
     """Translate one text, and show the attention between its words."""
-    body = await read_texts(request)
-    selection = Selection(**dict(AttentionFields.model_validate(body.fields)))
-    fields, translator = await _understand(request, body.fields)
-    text = fields.only_text("Attention")
-    result = await translator.attention_async(text, fields.options, selection)
-    visit_of(request).warnings = len(result.warnings)
-    return answer(attention_answer(result, bool(fields.alternatives)))
+    chosen, fields = body.options(query), TextFields.model_validate(body.fields)
+    fields.require_one_text("Attention")
+    selection = Selection(chosen.kind, chosen.layer, chosen.head)
+    result = await infer(
+        AlignTranslation(selection, model=fields.model, texts=fields.texts, options=fields.options)
+    )
+    return attention_answer(result, bool(fields.alternatives))
 
 
 @router.post(
     "/detect",
-    response_model=list[Detection],
-    openapi_extra=body_examples(
-        {"application/json": {"q": "Guten Morgen, wie geht es dir?"}}, DetectFields
-    ),
+    responses=INFERENCE_FAILURES,
+    openapi_extra=request_body({"application/json": DetectFields}),
 )
-async def detect_language(request: Request) -> Response:
-    """The language of `q`. Where the text is too short to tell, a served one is preferred."""
-    text = DetectFields.model_validate((await read_texts(request, None)).fields).q
-    check_texts(request, [text])
-    served = context_of(request).registry.source_languages()
-    return answer([detect(await _wording(text[:DETECTED_CHARACTERS], "text"), served)])
+async def detect_language(body: TextForNoModel, service: CurrentService) -> list[Detection]:
+    """Find the language of `q`. Where the text is too short to tell, a served one is preferred."""
+    return [await service.inference.detect(DetectFields.model_validate(body.fields).q)]
 
 
-@router.get("/languages", response_model=list[Language])
-async def languages(request: Request) -> Response:
-    """Every language that a model reads or writes, with those that it translates into."""
-    specs = [each.spec for each in context_of(request).registry.translators()]
+@router.get("/languages", responses=NOT_READY)
+async def languages(service: CurrentService) -> list[Language]:
+    """List every language that a model reads or writes, with those that it translates into."""
+    specs = [each.spec for each in service.registry.translators()]
     names = {code: name for spec in specs for code, name in spec.language_names.items()}
     targets: dict[str, set[str]] = {code: set() for code in names}
     for direction in (each for spec in specs for each in spec.directions):
         for code in direction.sources:
             targets[code].update(direction.targets)
-    return answer(
-        [Language(code=code, name=names[code], targets=sorted(to)) for code, to in targets.items()]
+    return [Language(code=code, name=names[code], targets=sorted(x)) for code, x in targets.items()]
+
+
+@router.get("/frontend/settings", responses=NOT_READY)
+async def frontend_settings(service: CurrentService) -> FrontendSettings:
+    """Tell LibreTranslate's clients the limit on characters, and whether they need a key."""
+    if not (translators := service.registry.translators()):
+        raise InputError("This server has no translator.")
+    spec = translators[0].spec
+    target = spec.directions[0].targets[0]
+    return FrontendSettings(
+        api_keys=service.keys.required,
+        key_required=service.keys.required,
+        char_limit=service.settings.max_characters,
+        language=DefaultLanguages(
+            source=NamedLanguage(code=AUTO, name="Auto Detect"),
+            target=NamedLanguage(code=target, name=spec.language_names[target]),
+        ),
     )
 
 
-async def _understand(request: Request, given: dict[str, object]) -> tuple[TextFields, Translator]:
-    registry, fields = context_of(request).registry, TextFields.model_validate(given)
-    check_texts(request, fields.texts)
-    able = registry.able_translators(fields.model, fields.source, fields.target)
-    if is_auto(fields.source) and len(able) > 1:  # the text's language then picks the model
-        served = tuple(code for sources in able.values() for code in sources)
-        found = detect(await _wording("\n".join(fields.texts), fields.format), served)
-        able = {each: own for each, own in able.items() if found.language in own} or able
-    return fields, admitted(request, registry.first(list(able)), fields.texts)
-
-
-async def _wording(text: str, format: Format) -> str:
-    """The text without its markup and addresses, which look like English."""
-    return (await in_thread(None, partial(Document, text, format))).view.text
-
-
 async def _events(
-    translator: Translator, fields: TextFields, visit: Visit
+    sentences: AsyncGenerator[Translated], alternatives: bool
 ) -> AsyncGenerator[dict[str, Any]]:
-    sentences = translator.stream_async(fields.only_text("A stream"), fields.options)
     async with contextlib.aclosing(sentences):
         async for sentence in sentences:
-            visit.warnings += len(sentence.warnings)
-            yield libre_answer([sentence], alternatives=bool(fields.alternatives))
+            yield libre_answer([sentence], alternatives=alternatives)

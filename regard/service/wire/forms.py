@@ -4,24 +4,27 @@ import base64
 import re
 from codecs import BOM_UTF8
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote_to_bytes
 
+from pydantic import BaseModel
 from pydantic_core import from_json
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, FormParser
 
 from regard.errors import InputError, LimitError
 from regard.runtime.scheduling.cancellation import interruptible
+from regard.service.core.inference import MAX_TEXTS, too_much_text
 from regard.settings import ServerSettings
 from regard.text_files import decode_text
 
-MAX_TEXTS = 100_000
 MAX_GLOSSARY_BYTES = 5 * 2**20
 MAX_VALUES = 2_000_000
 # At a time, so that parsing can stop when its client leaves.
 PARSED_BYTES = 2**20
 MULTIPART = b"multipart/form-data"
+
+Options = TypeVar("Options", bound=BaseModel)
 
 _SLICES = re.compile(rb".{1,65536}[^%]*", re.DOTALL)
 _DATA_URI = re.compile(rb"(?i)\s*data:")
@@ -40,6 +43,24 @@ class Upload:
 class Body:
     fields: dict[str, Any] = field(default_factory=dict)
     uploads: list[Upload] = field(default_factory=list)
+
+    def options(self, query: Options) -> Options:
+        """Lay the body's fields over the query string's, and those over its `parameters`."""
+        if not self.fields:
+            return query
+        parameters = self.fields.get("parameters")
+        from_hub = parameters if isinstance(parameters, dict) else {}
+        from_query = query.model_dump(exclude_defaults=True)
+        return query.model_validate(from_hub | from_query | self.fields)
+
+    def only_picture(self) -> bytes:
+        if not self.uploads:
+            raise InputError("The request holds no picture; with curl, send -F file=@picture.jpg.")
+        if len(self.uploads) > 1:
+            raise InputError("This route takes one picture; /classify/batch takes several.")
+        if isinstance(contents := self.uploads[0].contents, InputError):
+            raise contents
+        return contents
 
 
 @dataclass(frozen=True)
@@ -102,7 +123,7 @@ def parse_form(data: bytes) -> dict[str, Any]:
 
 
 def _unquote(field: bytes) -> str:
-    """In slices, since Python 3.11 takes 250 bytes of memory for each escape that it is given."""
+    """Decode in slices, since Python 3.11 takes 250 bytes of memory for each escape."""
     return decode_text(b"".join(map(unquote_to_bytes, _SLICES.findall(field.replace(b"+", b" ")))))
 
 
@@ -150,7 +171,7 @@ def _collect(pairs: list[tuple[str, str]]) -> dict[str, Any]:
 
 
 def from_base64(text: object) -> bytes | InputError:
-    """Standard or URL-safe, padded or not, in lines or not, bare or in a data: URI."""
+    """Decode base64: standard or URL-safe, padded or not, in lines, bare or in a data: URI."""
     if isinstance(text, str):
         encoded = text.encode()
         if _DATA_URI.match(encoded):
@@ -168,7 +189,3 @@ def from_base64(text: object) -> bytes | InputError:
 def _check_picture_count(count: int, limits: ServerSettings) -> None:
     if count > limits.max_pictures:
         raise LimitError(f"The request is past the limit of {limits.max_pictures} pictures.")
-
-
-def too_much_text(limits: ServerSettings) -> LimitError:
-    return LimitError(f"The text is past the limit of {limits.max_characters} characters.")

@@ -1,8 +1,17 @@
-"""The shapes of requests and answers, and their place in the OpenAPI document."""
+"""The shapes of requests and answers."""
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AliasChoices, AliasPath, BaseModel, Field, model_validator
+from pydantic import (
+    AliasChoices,
+    AliasPath,
+    BaseModel,
+    ConfigDict,
+    Field,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic.alias_generators import to_camel
 
 from regard.errors import InputError
 from regard.manifest import Check, Direction, Precision, Preprocessing, Scores, Task
@@ -17,6 +26,7 @@ from regard.runtime.vision.overlay import MAX_SIDE
 
 # An error for each of a million wrong entries would take gigabytes.
 Texts = Annotated[list[str], Field(fail_fast=True)]
+File = Annotated[bytes, WithJsonSchema({"type": "string", "format": "binary"})]
 
 
 def _or_parameter(name: str, parameter: str) -> AliasChoices:
@@ -24,13 +34,25 @@ def _or_parameter(name: str, parameter: str) -> AliasChoices:
     return AliasChoices(name, AliasPath("parameters", parameter))
 
 
-class PictureFields(BaseModel):
-    model: str | None = None
-    top_k: int = Field(5, ge=1, validation_alias=_or_parameter("top_k", "top_k"))
+class QueryOptions(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_is_unset(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        return {name: value for name, value in fields.items() if value not in (None, "")}
 
 
-class MapFields(BaseModel):
-    model: str | None = None
+class PictureOptions(QueryOptions):
+    model: str | None = Field(None, description="By default the first that can answer")
+
+
+class ClassifyOptions(PictureOptions):
+    top_k: int = Field(5, ge=1)
+    function_to_apply: Scores | None = Field(
+        None, description="What turns logits into scores; by default the checkpoint's config says"
+    )
+
+
+class MapOptions(PictureOptions):
     method: Method | None = Field(None, description="By default rollout for ViT, class for Swin")
     label: str | int | None = Field(None, description="For class: a name or an index")
     layer: int | None = Field(None, description="For raw: from 0; by default the last")
@@ -39,7 +61,35 @@ class MapFields(BaseModel):
     size: int = Field(MAX_SIDE, ge=1, le=MAX_SIDE, description="For png: the longest side")
 
 
+class AttentionOptions(QueryOptions):
+    kind: Kind = "cross"
+    layer: int | None = Field(None, description="From 0; by default the mean of all")
+    head: int | None = Field(None, description="From 0; by default the mean of all")
+
+
+class PictureForm(BaseModel):
+    file: File
+
+
+class PicturesForm(BaseModel):
+    file: list[File]
+
+
+class EncodedPicture(BaseModel):
+    inputs: str = Field(description="The file in base64, or as a data: URI")
+    parameters: dict[str, Any] = Field({}, description="Any of the query's options")
+
+
+class EncodedPictures(BaseModel):
+    inputs: list[str] = Field(description="Each file in base64, or as a data: URI")
+    parameters: dict[str, Any] = Field({}, description="Any of the query's options")
+
+
 class TextFields(BaseModel):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"q": "Good morning.", "source": "en", "target": "de"}]}
+    )
+
     q: str | Texts = Field(validation_alias=AliasChoices("q", "inputs"))
     source: str = Field(AUTO, validation_alias=_or_parameter("source", "src_lang"))
     target: str = Field(validation_alias=_or_parameter("target", "tgt_lang"))
@@ -65,16 +115,14 @@ class TextFields(BaseModel):
             self.target, self.source, self.format, self.beam_size, self.alternatives, self.glossary
         )
 
-    def only_text(self, job: str) -> str:
+    def require_one_text(self, job: str) -> None:
         if isinstance(self.q, list):
             raise InputError(f"{job} takes one text as q, not a list.")
-        return self.q
 
 
-class AttentionFields(BaseModel):
-    kind: Kind = "cross"
-    layer: int | None = Field(None, description="From 0; by default the mean of all")
-    head: int | None = Field(None, description="From 0; by default the mean of all")
+class TextForm(TextFields):
+    q: str
+    glossary: str | None = Field(None, description="As JSON")  # type: ignore[assignment]
 
 
 class DetectFields(BaseModel):
@@ -95,11 +143,14 @@ class Unclassified(Failure):
 
 
 class TranslateAnswer(BaseModel):
-    text: str | list[str] = Field(serialization_alias="translatedText")
-    detected: Detection | list[Detection] | None = Field(
-        None, serialization_alias="detectedLanguage"
-    )
+    text: str | list[str] = Field(alias="translatedText")
+    detected: Detection | list[Detection] | None = Field(None, alias="detectedLanguage")
     alternatives: list[str] | list[list[str]] | None = None
+    warnings: list[str] | None = None
+
+
+class HubAnswer(BaseModel):
+    translation_text: str
     warnings: list[str] | None = None
 
 
@@ -107,10 +158,35 @@ class Aligned(TranslateAnswer):
     sentences: list[SentenceAttention]
 
 
-class Language(BaseModel):
+class NamedLanguage(BaseModel):
     code: str
     name: str
+
+
+class Language(NamedLanguage):
     targets: list[str]
+
+
+class DefaultLanguages(BaseModel):
+    source: NamedLanguage
+    target: NamedLanguage
+
+
+class FrontendSettings(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True)
+
+    api_keys: bool
+    key_required: bool
+    char_limit: int
+    language: DefaultLanguages
+    frontend_timeout: int = Field(500, description="Milliseconds to wait after a key is pressed")
+    suggestions: bool = False
+    files_translation: bool = False
+    supported_files_format: list[str] = []
+
+
+class Health(BaseModel):
+    status: Literal["ok"]
 
 
 class ModelCard(BaseModel):

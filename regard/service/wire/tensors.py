@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Annotated, Any, Literal
 
-from fastapi import Response
-from pydantic import BaseModel, Field, NonNegativeInt
-from pydantic_core import to_json
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
 from regard.errors import InputError, LimitError
+from regard.manifest import Task
+from regard.service.wire.forms import parse_json
 from regard.service.wire.schemas import Texts
 
 JSON_LENGTH_HEADER = "Inference-Header-Content-Length"
@@ -19,6 +19,10 @@ JSON_LENGTH_HEADER = "Inference-Header-Content-Length"
 Datatype = Literal["BYTES", "FP32"]
 
 _LENGTH = struct.Struct("<I")
+_EXAMPLE: dict[str, Any] = {
+    "inputs": [{"name": "text", "datatype": "BYTES", "shape": [1], "data": ["Good morning."]}],
+    "parameters": {"source": "en", "target": "de"},
+}
 
 
 class InputParameters(BaseModel):
@@ -44,14 +48,16 @@ class WantedOutput(BaseModel):
     parameters: OutputParameters = OutputParameters()
 
 
-class Inference(BaseModel):
+class InferRequest(BaseModel):
+    model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})
+
     id: str | None = Field(None, max_length=1024)
     parameters: dict[str, Any] = {}
     inputs: list[Input] = Field(min_length=1, max_length=1)
     outputs: list[WantedOutput] | None = Field(None, max_length=16)
 
     def elements(self, name: str, binary: memoryview, limit: int) -> Sequence[str | bytes]:
-        """The one input's elements: text where they came in JSON, and bytes where in binary."""
+        """Return the one input's elements: text from JSON, and bytes from binary data."""
         [tensor] = self.inputs
         if tensor.name != name:
             raise InputError(f"The input must be called {name}.")
@@ -67,7 +73,7 @@ class Inference(BaseModel):
         return elements
 
     def wanted(self, names: Sequence[str]) -> dict[str, bool]:
-        """The outputs to return, and for each whether in binary."""
+        """Name the outputs to return, and say of each whether it is to be binary."""
         usually = bool(self.parameters.get("binary_data_output"))
         outputs = self.outputs or [WantedOutput(name=name) for name in names]
         if any(each.name not in names for each in outputs):
@@ -82,12 +88,25 @@ class TensorCard(BaseModel):
     shape: list[int]
 
 
+INPUTS: dict[Task, TensorCard] = {
+    "classification": TensorCard(name="image", datatype="BYTES", shape=[-1]),
+    "translation": TensorCard(name="text", datatype="BYTES", shape=[-1]),
+}
+OUTPUTS: dict[Task, list[TensorCard]] = {
+    "classification": [
+        TensorCard(name="label", datatype="BYTES", shape=[-1, -1]),
+        TensorCard(name="score", datatype="FP32", shape=[-1, -1]),
+    ],
+    "translation": [TensorCard(name="translation", datatype="BYTES", shape=[-1])],
+}
+
+
 class Output(TensorCard):
     data: list[str] | list[float] | None = None
     parameters: InputParameters | None = None
 
 
-class Inferred(BaseModel):
+class InferResponse(BaseModel):
     model_name: str
     model_version: str
     id: str | None = None
@@ -108,9 +127,28 @@ class Tensor:
         return b"".join(_LENGTH.pack(len(each)) + each for each in map(str.encode, self.values))
 
 
-def answer_tensors(
-    about: Mapping[str, Any], tensors: Mapping[str, Tensor], wanted: Mapping[str, bool]
-) -> Response:
+@dataclass(frozen=True)
+class TensorBody:
+    model: str
+    version: str | None
+    task: Task
+    request: InferRequest
+    elements: Sequence[str | bytes]
+
+
+def parse_tensors(
+    data: bytes, json_length: int, name: str, limit: int
+) -> tuple[InferRequest, Sequence[str | bytes]]:
+    """Parse a request's JSON, and the elements of its input, which may follow that in binary."""
+    end = json_length or len(data)
+    request = InferRequest.model_validate(parse_json(data[:end]))
+    return request, request.elements(name, memoryview(data)[end:], limit)
+
+
+def encode_outputs(
+    tensors: Mapping[str, Tensor], wanted: Mapping[str, bool]
+) -> tuple[list[Output], list[bytes]]:
+    """Return the outputs for the answer's JSON, and the binary data that follows it."""
     outputs, packed = [], []
     for name, binary in wanted.items():
         output = Output(name=name, datatype=tensors[name].datatype, shape=tensors[name].shape)
@@ -120,11 +158,7 @@ def answer_tensors(
         else:
             output.data = tensors[name].values
         outputs.append(output)
-    head = to_json(Inferred(**about, outputs=outputs), exclude_none=True)
-    if not packed:
-        return Response(head, media_type="application/json")
-    headers = {JSON_LENGTH_HEADER: str(len(head))}
-    return Response(b"".join([head, *packed]), 200, headers, "application/octet-stream")
+    return outputs, packed
 
 
 def _unpack(binary: memoryview) -> Iterator[bytes]:

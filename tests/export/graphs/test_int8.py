@@ -21,7 +21,7 @@ def in_int8(tmp_path):
         traced = trace(lambda inputs: {"y": function(inputs["x"])}, {"x": shape})
         write_graphs({"only": traced}, Hints(), Int8Lowering, tmp_path / "int8")
         runner = Runner(Sessions(GraphFiles.unchecked(tmp_path, "int8"), Device("cpu", "test", 1)))
-        return runner.once("only", {"x": x.numpy()})["y"]
+        return runner.run_eager("only", {"x": x.numpy()})["y"]
 
     torch.manual_seed(0)
     return run

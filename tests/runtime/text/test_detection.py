@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from regard.errors import InputError
-from regard.runtime.text.detection import choose_source, detect
+from regard.runtime.text.detection import detect, not_served
 
 FOREIGN = {
     ("es", "Spanish"): ["Hola, ¿cómo estás?", "Buenos días", "Hola, Juan", "¡Feliz Navidad!"],
@@ -35,14 +34,13 @@ ENGLISH = [
 )
 def test_a_short_foreign_text_is_named(code, name, text):
     assert detect(text, ("en",)).language == code
-    assert choose_source(text, ("en", code)).language == code
-    with pytest.raises(InputError, match=rf"in {name} \({code}\)"):
-        choose_source(text, ("en",))
+    assert detect(text, ("en", code)).language == code
+    assert f"in {name} ({code})" in str(not_served(code))
 
 
 @pytest.mark.parametrize("text", ENGLISH)
 def test_short_english_with_names_and_loanwords_is_english(text):
-    assert choose_source(text, ("en",)).language == "en"
+    assert detect(text, ("en",)).language == "en"
 
 
 def test_labels_and_short_sentences_are_english(shared_data):
@@ -62,7 +60,7 @@ def test_labels_and_short_sentences_are_english(shared_data):
     ],
 )
 def test_a_word_counts_as_a_served_language_that_has_its_script(text, served, expected):
-    assert choose_source(text, served).language == expected
+    assert detect(text, served).language == expected
 
 
 @given(st.text(st.characters(codec="utf-8")), st.sampled_from([(), ("en",), ("ja", "sr-Latn")]))

@@ -2,7 +2,7 @@ import pytest
 
 from regard.errors import InputError
 from regard.manifest import Direction
-from regard.runtime.text.detection import choose_source, detect
+from regard.runtime.text.detection import detect, not_served
 from regard.runtime.text.languages import is_in_latin_script, require_pairs
 
 DIRECTIONS = [Direction(sources=["en"], targets=["de", "nb", "zh-Hans", "zh-Hant"])]
@@ -33,8 +33,8 @@ def test_another_language_is_refused(code):
     "text", ["", "OK", "Save", "Łódź", "Homo sapiens", "Pardubice and Hradec Kralove", "\0\x85 12"]
 )
 def test_a_short_text_or_a_name_counts_as_a_served_language(text):
-    assert choose_source(text, ("de", "en")).language in ("de", "en")
-    assert choose_source(text, ("en",)).language == "en"
+    assert detect(text, ("de", "en")).language in ("de", "en")
+    assert detect(text, ("en",)).language == "en"
 
 
 @pytest.mark.parametrize(
@@ -48,9 +48,8 @@ def test_a_short_text_or_a_name_counts_as_a_served_language(text):
     ],
 )
 def test_a_text_clearly_in_another_language_is_named(text, code, name):
-    assert detect(text, ("en",)).language == choose_source(text, ("en", code)).language == code
-    with pytest.raises(InputError, match=name):
-        choose_source(text, ("en",))
+    assert detect(text, ("en",)).language == detect(text, ("en", code)).language == code
+    assert name in str(not_served(code))
 
 
 def test_a_private_language_may_have_any_script():

@@ -9,7 +9,7 @@ from benchmarks import hostile
 from regard.errors import InputError, LimitError
 from regard.manifest import Preprocessing
 from regard.runtime.vision import jpeg
-from regard.runtime.vision.pictures import LargePictureError, prepare
+from regard.runtime.vision.pictures import OpenedPicture, prepare
 from regard.settings import ModelSettings
 
 SMALL = Preprocessing(width=16, height=16, resample="bilinear", mean=(0, 0, 0), std=(1, 1, 1))
@@ -29,8 +29,12 @@ REFUSED = {
 }
 
 
-def prepared(data, **options):
-    return prepare(data, SMALL, ModelSettings(), **options)
+def prepared(data):
+    return prepare(data, SMALL, ModelSettings())
+
+
+def is_large(data):
+    return OpenedPicture(data, SMALL, ModelSettings()).large_pixels > 0
 
 
 @pytest.mark.parametrize(("name", "limit"), REFUSED.items())
@@ -60,9 +64,8 @@ def test_a_video_after_a_progressive_picture_is_no_scan(photo):
 
 
 def test_many_scans_count_as_a_large_picture():
-    prepared(hostile.repeated_scans(1, side=500), most_pixels=1_000_000)
-    with pytest.raises(LargePictureError):
-        prepared(hostile.repeated_scans(80, side=500), most_pixels=1_000_000)
+    assert not is_large(hostile.repeated_scans(1, side=500))
+    assert is_large(hostile.repeated_scans(80, side=500))
 
 
 def test_exif_in_two_segments_still_turns_the_picture():
@@ -89,8 +92,10 @@ def sound_files():
 @given(st.sampled_from(sound_files()), st.integers(0, 200), st.binary(min_size=1, max_size=4))
 def test_a_damaged_header_gives_a_picture_or_an_input_error(data, place, noise):
     try:
-        picture = prepared(data[:place] + noise + data[place + len(noise) :], most_pixels=10**6)
-    except (InputError, LargePictureError):
+        if is_large(damaged := data[:place] + noise + data[place + len(noise) :]):
+            return
+        picture = prepared(damaged)
+    except InputError:
         return
     assert picture.pixels.shape == (16, 16, 3)
 

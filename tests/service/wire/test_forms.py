@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from regard.service.wire.forms import parse_form
 from regard.service.wire.schemas import TextFields
-from regard.service.wire.tensors import Inference
+from regard.service.wire.tensors import InferRequest
 
 
 @given(st.text("xy%+= &4", max_size=30))
@@ -26,9 +26,9 @@ def test_no_escape_is_cut_in_a_long_field(shift):
     [
         (TextFields, {"q": [0] * 999}),
         (TextFields, {"glossary": dict.fromkeys(map(str, range(999)), 0)}),
-        (Inference, {"inputs": [{"data": [0] * 999}]}),
-        (Inference, {"inputs": [{"data": [[0] * 999] * 9, "shape": ["x"] * 999}]}),
-        (Inference, {"inputs": [0] * 999, "outputs": [0] * 999}),
+        (InferRequest, {"inputs": [{"data": [0] * 999}]}),
+        (InferRequest, {"inputs": [{"data": [[0] * 999] * 9, "shape": ["x"] * 999}]}),
+        (InferRequest, {"inputs": [0] * 999, "outputs": [0] * 999}),
     ],
 )
 def test_errors_do_not_grow_with_the_wrong_entries(schema, fields):

@@ -1,1 +1,0 @@
-"""The processes that serve: listening, connections, workers and shutdown."""

@@ -1,0 +1,159 @@
+"""The Open Inference Protocol (KServe's v2), as Triton's and KServe's clients speak it."""
+
+from importlib import metadata
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Request, Response
+
+from regard.errors import InputError
+from regard.runtime.model import Model
+from regard.service.core.requests import ClassifyBatch, Translate
+from regard.service.routes.operations import healthz, readyz
+from regard.service.web.bodies import Tensors
+from regard.service.web.dependencies import BoundInfer, CurrentContext, CurrentService, Infer
+from regard.service.web.openapi import INFERENCE_FAILURES, NOT_READY, UNKNOWN_MODEL, request_body
+from regard.service.wire.forms import from_base64
+from regard.service.wire.metadata import (
+    IndexEntry,
+    ModelConfig,
+    ModelMetadata,
+    ModelReadiness,
+    ServerMetadata,
+)
+from regard.service.wire.schemas import ClassifyOptions, TextFields
+from regard.service.wire.tensors import (
+    JSON_LENGTH_HEADER,
+    OUTPUTS,
+    InferRequest,
+    InferResponse,
+    Tensor,
+    TensorBody,
+    encode_outputs,
+)
+from regard.text_files import decode_text
+from regard.wire_formats import libre_answer
+
+BINARY = "application/octet-stream"
+
+router = APIRouter(prefix="/v2", tags=["inference protocol"], responses=NOT_READY)
+# These routes exist with and without a version in their path.
+model_router = APIRouter(responses=UNKNOWN_MODEL)
+
+
+async def _named_model(request: Request, name: str, service: CurrentService) -> Model:
+    return service.registry.named(name, request.path_params.get("version")).model
+
+
+async def _declare_version(version: str) -> None:
+    """Put the version among a route's parameters in the OpenAPI document."""
+
+
+NamedModel = Annotated[Model, Depends(_named_model)]
+
+
+@router.get("")
+async def server_metadata() -> ServerMetadata:
+    """Name the server, its version and its extensions of the protocol."""
+    extensions = ["binary_tensor_data", "model_configuration"]
+    return ServerMetadata(name="regard", version=metadata.version("regard"), extensions=extensions)
+
+
+@router.get("/health/live", dependencies=[Depends(healthz)])
+async def server_live() -> dict[str, bool]:
+    """Answer as `/healthz` does."""
+    return {"live": True}
+
+
+@router.get("/health/ready", dependencies=[Depends(readyz)])
+async def server_ready() -> dict[str, bool]:
+    """Answer as `/readyz` does."""
+    return {"ready": True}
+
+
+@router.post("/repository/index")
+async def repository_index(service: CurrentService) -> list[IndexEntry]:
+    """List the models that are served."""
+    models = [each.model for each in service.registry.active()]
+    return [IndexEntry(name=each.name, version=each.version, state="READY") for each in models]
+
+
+@model_router.get("")
+async def model_metadata(model: NamedModel) -> ModelMetadata:
+    """Describe a model's version and tensors."""
+    return ModelMetadata.of(model)
+
+
+@model_router.get("/config")
+async def model_config(model: NamedModel) -> ModelConfig:
+    """Describe a model's tensors as Triton's model configuration does."""
+    return ModelConfig.of(model)
+
+
+@model_router.get("/ready", dependencies=[Depends(readyz)])
+async def model_ready(model: NamedModel) -> ModelReadiness:
+    """Answer 200 while the model takes requests."""
+    return ModelReadiness(name=model.name, ready=True)
+
+
+@model_router.post(
+    "/infer",
+    response_model=InferResponse,
+    response_model_exclude_none=True,
+    responses=INFERENCE_FAILURES | {200: {"content": {BINARY: {}}}},
+    openapi_extra=request_body({"application/json": InferRequest}),
+)
+async def model_infer(
+    body: Tensors, infer: Infer, context: CurrentContext
+) -> InferResponse | Response:
+    """Classify `image` or translate `text`. `top_k`, `source` and `target` are `parameters`."""
+    wanted = body.request.wanted([each.name for each in OUTPUTS[body.task]])
+    run = _classify if body.task == "classification" else _translate
+    tensors, warnings = await run(body, infer)
+    outputs, binary_data = encode_outputs(tensors, wanted)
+    answer = InferResponse(
+        model_name=context.model_name,
+        model_version=context.model_version,
+        id=body.request.id,
+        parameters={"warnings": "\n".join(warnings)} if warnings else None,
+        outputs=outputs,
+    )
+    if not binary_data:
+        return answer
+    head = answer.model_dump_json(exclude_none=True).encode()
+    return Response(
+        b"".join([head, *binary_data]), 200, {JSON_LENGTH_HEADER: str(len(head))}, BINARY
+    )
+
+
+router.include_router(model_router, prefix="/models/{name}")
+router.include_router(
+    model_router,
+    prefix="/models/{name}/versions/{version}",
+    dependencies=[Depends(_declare_version)],
+    generate_unique_id_function=lambda route: f"{route.name}_of_version",
+)
+
+
+async def _classify(body: TensorBody, infer: BoundInfer) -> tuple[dict[str, Tensor], list[str]]:
+    options = ClassifyOptions.model_validate(body.request.parameters)
+    files = [from_base64(each) if isinstance(each, str) else each for each in body.elements]
+    request = ClassifyBatch(
+        files, options.top_k, options.function_to_apply, model=body.model, version=body.version
+    )
+    best = []
+    for n, found in enumerate(await infer(request)):
+        if isinstance(found, InputError):  # a tensor has no place for an error
+            raise type(found)(f"image[{n}]: {found}")
+        best += found
+    shape = [len(files), len(best) // len(files)]
+    labels = Tensor("BYTES", shape, [each.label for each in best])
+    return {"label": labels, "score": Tensor("FP32", shape, [each.score for each in best])}, []
+
+
+async def _translate(body: TensorBody, infer: BoundInfer) -> tuple[dict[str, Tensor], list[str]]:
+    texts = [each if isinstance(each, str) else decode_text(each) for each in body.elements]
+    options = TextFields.model_validate(body.request.parameters | {"q": ""}).options
+    request = Translate(model=body.model, version=body.version, texts=texts, options=options)
+    found = libre_answer(await infer(request), listed=True)
+    translations = Tensor("BYTES", [len(texts)], found["translatedText"])
+    return {"translation": translations}, found.get("warnings", [])

@@ -1,0 +1,1 @@
+"""The processes behind `regard serve`: their sockets, signals and workers."""

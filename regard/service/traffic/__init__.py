@@ -1,1 +1,0 @@
-"""What happens around every request: admission, its id, metrics and the log."""

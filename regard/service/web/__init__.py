@@ -1,0 +1,1 @@
+"""What the routes share: middleware, dependencies, errors and the OpenAPI document."""
