@@ -26,8 +26,12 @@ def _size(value: Any) -> Any:
     return value
 
 
+def _items(value: Any) -> Any:
+    return re.findall(r"[^\s,()\[\]]+", value) if isinstance(value, str) else value
+
+
 def _channels(value: Any) -> Any:
-    numbers = re.findall(r"[^\s,()\[\]]+", value) if isinstance(value, str) else value
+    numbers = _items(value)
     numbers = numbers if isinstance(numbers, list | tuple) else [numbers]
     if len(numbers) not in (1, 3):
         raise ValueError("give one number, or three with commas between them")
@@ -64,12 +68,17 @@ class SourceOptions(BaseModel):
 
 class LayerOptions(BaseModel):
     heads: PositiveInt | None = _option("For a bare file: the number of attention heads.")
-    activation: Literal["relu", "gelu", "gelu_new", "silu"] | None = _option("For a bare file.")
+    activation: Literal["relu", "gelu", "gelu_new", "quick_gelu", "silu"] | None = _option(
+        "For a bare file."
+    )
     norm_epsilon: float | None = _option("For a bare file. [default: its library's]", gt=0)
 
 
 class PictureOptions(BaseModel):
     labels: str | None = _option(f"A file with a class name a line, or {IMAGENET}.")
+    head_layers: Annotated[tuple[str, ...], BeforeValidator(_items)] | None = _option(
+        "A head's layers and activations in order, as fc1,relu,fc2.", min_length=1
+    )
     multi_label: bool | None = _option("Score each class on its own, with a sigmoid.")
     regression: bool | None = _option("Answer with the head's own values, not with probabilities.")
     resize: Size | None = _option("The shorter side, as 256, or an exact size, as 224x224.")
@@ -88,7 +97,16 @@ class PictureOptions(BaseModel):
 
 
 class ViTOptions(BaseModel):
-    pooling: Literal["class", "mean"] | None = _option("For a bare ViT: what its head reads.")
+    pooling: Literal["class", "mean", "class+mean", "pooler"] | None = _option(
+        "What a ViT's head reads: its class token, its patches' mean, both, or pooler_output."
+    )
+
+
+class SwinV2Options(BaseModel):
+    window_size: Side | None = _option("For a bare SwinV2: the side of its windows.")
+    pretrained_window_sizes: Annotated[tuple[Byte, ...], BeforeValidator(_items)] | None = _option(
+        "For a bare SwinV2 tuned with larger windows: each stage's first, as 12,12,12,6."
+    )
 
 
 class TextOptions(BaseModel):
@@ -115,7 +133,13 @@ class ScriptOptions(BaseModel):
 
 
 class ExportOptions(
-    ScriptOptions, TextOptions, ViTOptions, PictureOptions, LayerOptions, SourceOptions
+    ScriptOptions,
+    TextOptions,
+    SwinV2Options,
+    ViTOptions,
+    PictureOptions,
+    LayerOptions,
+    SourceOptions,
 ):
     @classmethod
     def gather(cls, source: str | Path, config: Path | None = None, **flags: Any) -> Self:

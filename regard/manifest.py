@@ -10,7 +10,7 @@ FORMAT_VERSION = 5
 # Interface 2 adds a translator's `confidence` graph.
 GRAPH_INTERFACE = 2
 # Raise it with any change to what an export writes: cached bundles are keyed on it.
-EXPORTER_VERSION = 8
+EXPORTER_VERSION = 9
 
 MANIFEST_FILE = "manifest.json"
 GOLDEN_FILE = "golden.npz"
@@ -57,13 +57,16 @@ class Preprocessing(Record):
     before_crop: Resizing | None = None
     background: tuple[int, int, int] = WHITE
     """What shows through a transparent picture."""
+    grey: bool = False
+    """Whether the model has one channel. The graph still takes RGB, and reads its luma."""
 
     def describe(self) -> str:
         size = f"{self.width}x{self.height}"
         first = self.before_crop.describe() if self.before_crop else size
         crop = f"crop the centre {size}, " if self.before_crop else ""
+        grey = "turn grey, " if self.grey else ""
         return (
-            f"resize to {first} ({self.resample}), {crop}"
+            f"resize to {first} ({self.resample}), {crop}{grey}"
             f"mean {self.mean}, std {self.std}, background #{bytes(self.background).hex()}"
         )
 
@@ -72,6 +75,8 @@ class AttentionLayer(Record):
     heads: int
     merged: int
     """How many patches lie along a side of one of its tokens."""
+    mean_pooled: bool = False
+    """Whether the model's head reads just the mean of the last layer's patches."""
 
 
 class Classification(Record):

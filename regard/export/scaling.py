@@ -94,11 +94,13 @@ def _random_pairs(config: EncoderDecoderConfig) -> Iterator[Pair]:
 
 
 def _groups(module: nn.Module) -> Iterator[Group]:
+    if isinstance(module, SwinBlock) and module.config.v2:  # its norms feed the residual stream
+        return
     if isinstance(module, ViTBlock | SwinBlock | Layer):
         attention, feed_forward = module.attention, module.feed_forward
         yield module.attention_norm, [attention.query, attention.key, attention.value]
         yield module.feed_forward_norm, [x for x in (feed_forward.up, feed_forward.gate) if x]
-    elif isinstance(module, PatchMerging):
+    elif isinstance(module, PatchMerging) and module.norm_first:
         yield module.norm, [module.reduction]
 
 

@@ -9,6 +9,9 @@ class Module(nn.Module):
     __call__: Callable[..., Tensor]
 
 
+class Identity(Module, nn.Identity): ...
+
+
 class Linear(Module, nn.Linear): ...
 
 

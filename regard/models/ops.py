@@ -6,6 +6,7 @@ from torch.overrides import wrap_torch_function
 
 # Far enough below any score to vanish in a softmax, and still finite in fp16.
 MASKED = -1e4
+QUICK_GELU_SLOPE = 1.702
 
 # Lets the exporter's tracer record the call itself, and not what is inside it.
 fused = wrap_torch_function(lambda *arguments, **_: arguments)
@@ -77,6 +78,12 @@ def append_and_attend(
     keys[rows, :, positions] = split_heads(key, heads)[:, :, 0]
     values[rows, :, positions] = split_heads(value, heads)[:, :, 0]
     return _attend_heads(query, keys, values, scale, bias, positions + 1), keys, values
+
+
+@fused
+def quick_gelu(x: Tensor) -> Tensor:
+    """Approximate GELU with a sigmoid, as OpenAI's CLIP does."""
+    return x * (x * QUICK_GELU_SLOPE).sigmoid()
 
 
 @fused

@@ -1,4 +1,4 @@
-"""The Swin Transformer (Liu et al., 2021).
+"""The Swin Transformer (Liu et al., 2021), and its second version (Liu et al., 2022).
 
 Padding, shifting and partitioning only reorder tokens, so together they are one gather with
 precomputed indices. Windows then act as extra heads, whose bias and mask are one constant.
@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from regard.models import ops
+from regard.models.heads import HeadLayer, PreLogits
 from regard.models.layers import Attention, FeedForward, PatchEmbedding, Patches
 from regard.models.modules import LayerNorm, Linear, Module
 
@@ -19,6 +20,8 @@ Grid = tuple[int, int]
 # The paper's code fixes these, whatever a config says.
 EMBEDDING_NORM_EPSILON = 1e-5
 SHIFT_MASK = -100.0
+# Only keeps the zero keys of padding from a division by zero.
+COSINE_EPSILON = 1e-24
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,14 @@ class SwinConfig:
     activation: str
     norm_epsilon: float
     qkv_bias: bool
+    v2: bool = False
+    """SwinV2 normalizes each branch's output in place of its input, and attends by cosine."""
+    shift_mask: float = SHIFT_MASK
+    pre_logits: tuple[HeadLayer, ...] = ()
+
+    @property
+    def feature_width(self) -> int:
+        return self.width << (len(self.depths) - 1)
 
 
 def number_cells(grid: Grid) -> Tensor:
@@ -70,13 +81,13 @@ def relative_position_index(window: Grid) -> Tensor:
     return offsets[..., 0] * (2 * window[1] - 1) + offsets[..., 1]
 
 
-def shift_mask(grid: Grid, window: Grid, shift: Grid) -> Tensor:
+def shift_mask(grid: Grid, window: Grid, shift: Grid, masked: float = SHIFT_MASK) -> Tensor:
     """Keeps apart the tokens that only the wrap-around joined: [windows, places, places]."""
     rows, columns = pad_cells(number_cells(grid), window).shape
     wrapped_rows = torch.arange(rows) >= rows - shift[0]
     wrapped_columns = torch.arange(columns) >= columns - shift[1]
     regions = partition_windows(2 * wrapped_rows[:, None] + wrapped_columns, window)
-    return (regions[:, :, None] != regions[:, None]) * SHIFT_MASK
+    return torch.where(regions[:, :, None] == regions[:, None], 0.0, masked)
 
 
 def gather_tokens(x: Tensor, order: Tensor, count: int) -> Tensor:
@@ -97,52 +108,72 @@ class Block(Module):
         width, heads = config.width * 2**stage, config.heads[stage]
         size = width // heads
         self.width, self.grid, self.window = width, grid, config.windows[stage]
-        self.shift, self.pad_first = config.shifts[stage] if shifted else (0, 0), config.pad_first
+        self.config, self.shift = config, config.shifts[stage] if shifted else (0, 0)
         offsets = (2 * self.window[0] - 1) * (2 * self.window[1] - 1)
         self.attention_norm = LayerNorm(width, config.norm_epsilon)
-        self.attention = Attention(width, heads, size, size**-0.5, config.qkv_bias)
+        scale = 1 / size if config.v2 else size**-0.5
+        self.attention = Attention(width, heads, size, scale, config.qkv_bias)
         self.attention.output = Linear(width, width)
+        if config.v2:
+            self.cosine_scale = nn.Parameter(torch.empty(heads, 1))
         self.position_bias = nn.Parameter(torch.empty(offsets, heads))
         self.feed_forward_norm = LayerNorm(width, config.norm_epsilon)
         self.feed_forward = FeedForward(width, config.inner_widths[stage], config.activation)
 
     def forward(self, x: Tensor, maps: list[Tensor] | None) -> Tensor:
+        if self.config.v2:
+            x = x + self.attention_norm(self.attend_in_windows(x, maps))
+            return x + self.feed_forward_norm(self.feed_forward(x))
         x = x + self.attend_in_windows(self.attention_norm(x), maps)
         return x + self.feed_forward(self.feed_forward_norm(x))
 
     def order(self) -> Tensor:
-        return window_order(self.grid, self.window, self.shift, self.pad_first)
+        return window_order(self.grid, self.window, self.shift, self.config.pad_first)
 
     def attend_in_windows(self, x: Tensor, maps: list[Tensor] | None) -> Tensor:
         attention, count = self.attention, self.grid[0] * self.grid[1]
         order = self.order().T
         places, windows = order.shape
         bias = self.position_bias[relative_position_index(self.window)].permute(2, 0, 1)
-        bias = bias + shift_mask(self.grid, self.window, self.shift)[:, None]
+        bias = (
+            bias + shift_mask(self.grid, self.window, self.shift, self.config.shift_mask)[:, None]
+        )
         bias = bias.reshape(1, windows * attention.heads, places, places)
 
         x = gather_tokens(x, order, count)
+        query, key, value = attention.query(x), attention.key(x), attention.value(x)
+        if self.config.v2:
+            query, key = (
+                self._normalize_heads(query) * self.cosine_scale,
+                self._normalize_heads(key),
+            )
         query, key, value = (
-            project(x).reshape(-1, places, windows * self.width)
-            for project in (attention.query, attention.key, attention.value)
+            each.reshape(-1, places, windows * self.width) for each in (query, key, value)
         )
         x = attention.mix(query, key, value, windows * attention.heads, bias, None, maps)
         x = x.reshape(-1, places * windows, self.width)
         return attention.output(scatter_tokens(x, order, count))
 
+    def _normalize_heads(self, x: Tensor) -> Tensor:
+        """Scale each head's vector so that the mean of two vectors' product is their cosine."""
+        size = self.width // self.attention.heads
+        by_head = torch.unflatten(x, 2, (self.attention.heads, size))
+        return F.rms_norm(by_head, [size], torch.ones(size), COSINE_EPSILON)
+
 
 class PatchMerging(Module):
-    def __init__(self, width: int, grid: Grid) -> None:
+    def __init__(self, width: int, grid: Grid, norm_first: bool) -> None:
         super().__init__()
-        self.width, self.grid = width, grid
-        self.norm = LayerNorm(4 * width, EMBEDDING_NORM_EPSILON)
+        self.width, self.grid, self.norm_first = width, grid, norm_first
+        self.norm = LayerNorm(4 * width if norm_first else 2 * width, EMBEDDING_NORM_EPSILON)
         self.reduction = Linear(4 * width, 2 * width, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
         # Checkpoints list a square's four tokens column by column.
         order = window_order(self.grid, (2, 2), (0, 0))[:, [0, 2, 1, 3]]
         x = gather_tokens(x, order, self.grid[0] * self.grid[1])
-        return self.reduction(self.norm(x.reshape(-1, len(order), 4 * self.width)))
+        x = x.reshape(-1, len(order), 4 * self.width)
+        return self.reduction(self.norm(x)) if self.norm_first else self.norm(self.reduction(x))
 
 
 class Stage(Module):
@@ -153,7 +184,7 @@ class Stage(Module):
             Block(config, stage, grid, shifted=index % 2 == 1)
             for index in range(config.depths[stage])
         )
-        self.merging = None if last else PatchMerging(config.width * 2**stage, grid)
+        self.merging = None if last else PatchMerging(config.width * 2**stage, grid, not config.v2)
 
     def forward(self, x: Tensor, maps: list[Tensor] | None) -> Tensor:
         for block in self.blocks:
@@ -170,16 +201,23 @@ class Swin(Module):
     def __init__(self, config: SwinConfig) -> None:
         super().__init__()
         self.config = config
-        final_width = config.width * 2 ** (len(config.depths) - 1)
         self.embedding = PatchEmbedding(config.patches, config.width)
         self.embedding_norm = LayerNorm(config.width, EMBEDDING_NORM_EPSILON)
         self.stages = nn.ModuleList(Stage(config, stage) for stage in range(len(config.depths)))
-        self.norm = LayerNorm(final_width, config.norm_epsilon)
-        self.head = Linear(final_width, config.classes)
+        self.norm = LayerNorm(config.feature_width, config.norm_epsilon)
+        self.pre_logits = PreLogits(config.feature_width, config.pre_logits)
+        self.head = Linear(self.pre_logits.width, config.classes)
 
     def forward(self, pixels: Tensor) -> Tensor:
         """uint8 [batch, height, width, 3] -> logits [batch, classes]"""
-        return self.head(self._tokens(pixels, None).mean(1))
+        return self.logits(self.features(pixels))
+
+    def features(self, pixels: Tensor) -> Tensor:
+        """Return the pooled features that the head reads: [batch, feature_width]."""
+        return self._tokens(pixels, None).mean(1)
+
+    def logits(self, features: Tensor) -> Tensor:
+        return self.head(self.pre_logits(features))
 
     def explain(self, pixels: Tensor, maps: list[Tensor]) -> tuple[Tensor, Tensor]:
         """The logits, and the head applied to each token. `maps` collects the attention.
@@ -187,7 +225,7 @@ class Swin(Module):
         A map is [batch, windows * heads, places, places].
         """
         tokens = self._tokens(pixels, maps)
-        return self.head(tokens.mean(1)), self.head(tokens)
+        return self.logits(tokens.mean(1)), self.logits(tokens)
 
     def each_block(self) -> list[Block]:
         return [module for module in self.modules() if isinstance(module, Block)]

@@ -1,7 +1,7 @@
 """Gives a model a checkpoint's weights, through a strict table of names."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 import torch
@@ -16,30 +16,42 @@ Model = TypeVar("Model", bound=nn.Module)
 WeightTable = Mapping[str, str | None]
 """The start of a checkpoint's name -> the model's. `#` is a number; None marks an unused weight.
 
-The first entry that fits applies. A weight renamed to `qkv` is three, stacked.
+The first entry that fits applies. A weight renamed to `qkv` or `kv` is several, stacked.
 """
 
+_STACKED = {"qkv": ("query", "key", "value"), "kv": ("key", "value")}
 
-def rename(weights: Weights, table: WeightTable) -> Weights:
+
+def own_names(names: Iterable[str], table: WeightTable) -> dict[str, str | None]:
+    """Return the model's name for each weight that the table knows, or None for an unused one."""
     rules = [
         (re.compile(re.escape(start).replace(r"\#", r"(\d+)") + r"(?=\.|$)"), new)
         for start, new in table.items()
     ]
+    known = {}
+    for name in names:
+        for pattern, new in rules:
+            if found := pattern.match(name):
+                rest = name[found.end() :]
+                known[name] = new and new.replace("#", "{}").format(*found.groups()) + rest
+                break
+    return known
+
+
+def rename(weights: Weights, table: WeightTable) -> Weights:
+    known = own_names(weights, table)
     renamed: Weights = {}
     for name, tensor in weights.items():
-        matches = ((found, new) for pattern, new in rules if (found := pattern.match(name)))
-        if (rule := next(matches, None)) is None:
+        if name not in known:
             raise ExportError(
                 f"The checkpoint has a weight that its architecture lacks: {name}. "
                 "If the model does not use it, pass --ignore."
             )
-        found, new = rule
-        if new is None:
+        if (own := known[name]) is None:
             continue
-        own = new.replace("#", "{}").format(*found.groups()) + name[found.end() :]
-        if ".qkv." in own:
-            parts = zip(("query", "key", "value"), tensor.float().chunk(3), strict=True)
-            renamed |= {own.replace("qkv", part): each for part, each in parts}
+        if stack := next((each for each in _STACKED if f".{each}." in own), None):
+            parts = zip(_STACKED[stack], tensor.float().chunk(len(_STACKED[stack])), strict=True)
+            renamed |= {own.replace(stack, part): each for part, each in parts}
         elif own in renamed:
             raise ExportError(f"The checkpoint has two weights for {own}, one being {name}.")
         else:
@@ -51,6 +63,12 @@ def shape_of(weights: Weights, name: str) -> torch.Size:
     if name not in weights:
         raise ExportError(f"The checkpoint has no weight for {name}.")
     return weights[name].shape
+
+
+def take(weights: Weights, name: str) -> torch.Tensor:
+    """Remove and return a weight that the checkpoint must have."""
+    shape_of(weights, name)
+    return weights.pop(name)
 
 
 def count_numbered(weights: Weights, start: str) -> int:

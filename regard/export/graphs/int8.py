@@ -55,6 +55,7 @@ class Int8Lowering(Lowering):
     def __init__(self, weights: Weights, hints: Hints) -> None:
         super().__init__(weights, hints)
         self._products: dict[Value, _Product] = {}
+        self._quick_gelus: set[Value] = set()
         self._no_tokens: Value | None = None
 
     def linear(self, x: Value, weight: Tensor, bias: Tensor | None) -> Value:
@@ -62,6 +63,11 @@ class Int8Lowering(Lowering):
             return super().linear(x, weight, bias)
         result = self._multiply(x, (weight,), bias)
         self._products[result] = _Product(x, weight, bias)
+        return result
+
+    def quick_gelu(self, x: Value) -> Value:
+        result = super().quick_gelu(x)
+        self._quick_gelus.add(result)
         return result
 
     def cat(self, parts: Sequence[Value], dim: int) -> Value:
@@ -86,11 +92,12 @@ class Int8Lowering(Lowering):
 
             return self.weights.store((*weights, unit), quantize)
 
-        # After an activation a few tokens dwarf the rest, so each needs its own scale.
-        if one_sided := x.node and ONE_SIDED.get(x.node.operator):
+        # After an activation or a gate a few tokens dwarf the rest, so each needs its own scale.
+        made_by = "Gelu" if x in self._quick_gelus else x.node and x.node.operator
+        if one_sided := made_by and ONE_SIDED.get(made_by):
             quantized, steps, zero = self._quantize_one_sided(x, weights[0].shape[1], *one_sided)
             integers, scales = stored()
-        elif self.hints.one_input_per_run:
+        elif self.hints.one_input_per_run and made_by != "Mul":
             quantized, step, zero = self.node("DynamicQuantizeLinear", x, outputs=(0, 1, 2))
             integers, scales = stored()
             inputs = quantized, integers, step, scales, zero, None, self._optional(bias)
@@ -140,7 +147,7 @@ class Int8Lowering(Lowering):
         bias: Value | Tensor | None,
         lengths: Value | None,
     ) -> Value:
-        if isinstance(bias, Tensor):
+        if isinstance(bias, Tensor) and bias.min() < FAINT:
             bias = bias.masked_fill(bias < FAINT, MASKED)
         return super().attend(query, key, value, heads, scale, bias, lengths)
 

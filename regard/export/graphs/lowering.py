@@ -15,6 +15,7 @@ from torch import Tensor, fx
 
 from regard.export.graphs.builder import Builder, Value, Weights
 from regard.export.graphs.tracing import Input, Trace
+from regard.models.ops import QUICK_GELU_SLOPE
 
 Operand = Value | Tensor | float
 
@@ -154,6 +155,12 @@ class Lowering(Builder):
 
     def silu(self, x: Value, **_: Any) -> Value:
         return self.mul(x, self.op("Sigmoid", x))
+
+    def quick_gelu(self, x: Value) -> Value:
+        return self.mul(x, self.op("Sigmoid", self.mul(x, QUICK_GELU_SLOPE)))
+
+    def tanh(self, x: Value) -> Value:
+        return self.op("Tanh", x)
 
     def gelu(self, x: Value, approximate: str = "none") -> Value:
         return self.op("Gelu", x, approximate=approximate)

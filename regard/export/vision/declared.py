@@ -10,23 +10,13 @@ from PIL import Image
 
 from regard.errors import ExportError
 from regard.export.checkpoints.finding import Checkpoint
+from regard.export.vision.timm_names import architecture_options
 from regard.export_options import IMAGENET
 from regard.manifest import Resizing
 
 PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 APPLIED_STEPS = ("do_resize", "do_center_crop", "do_rescale", "do_normalize", "do_convert_rgb")
 _STEP = re.compile(r"do_\w+|rescale_offset|include_top")
-TIMM_HEADS = {"tiny": 3, "small": 6, "medium": 8, "base": 12, "large": 16, "huge": 16, "giant": 16}
-# timm's other variants differ in ways that neither their weights nor their config show.
-_TIMM_MODEL = re.compile(
-    rf"(?:vit|deit3?)_({'|'.join(TIMM_HEADS)})(?:_distilled)?_patch\d+(?:_gap)?_\d+(?:_miil)?"
-    r"|swin_[a-z]+_patch\d+_window\d+_\d+"
-)
-# Beside these, arguments that only set sizes or dropout are fine: the weights show the sizes.
-_TIMM_ARGUMENTS = re.compile(
-    r"num_heads|global_pool|img_size|patch_size|window_size|embed_dim|depths?|mlp_ratio|qkv_bias"
-    r"|in_chans|num_classes|class_token|fc_norm|no_embed_class|init_values|\w*drop\w*"
-)
 
 
 @dataclass(frozen=True)
@@ -54,10 +44,15 @@ def _problem(problem_type: str | None) -> dict[str, bool]:
 
 
 def _from_transformers(checkpoint: Checkpoint, config: Any) -> Declared:
+    backbone = getattr(config, "vision_config", config)
+    swiglu = getattr(backbone, "use_swiglu_ffn", False)
     options = {
-        "heads": getattr(config, "num_attention_heads", None),
-        "activation": config.hidden_act,
-        "norm_epsilon": config.layer_norm_eps,
+        "heads": getattr(backbone, "num_attention_heads", None),
+        "activation": "silu" if swiglu else backbone.hidden_act,
+        "norm_epsilon": backbone.layer_norm_eps,
+        "window_size": getattr(backbone, "window_size", None),
+        "pretrained_window_sizes": getattr(backbone, "pretrained_window_sizes", None),
+        "config_height": int(np.ravel(backbone.image_size)[0]),
         **_problem(config.problem_type),
     }
     labels = [str(config.id2label[index]) for index in range(config.num_labels)]
@@ -91,23 +86,15 @@ def _from_transformers(checkpoint: Checkpoint, config: Any) -> Declared:
 
 def _from_timm(checkpoint: Checkpoint) -> Declared:
     config = checkpoint.config
-    arguments, pretrained = config.get("model_args") or {}, config.get("pretrained_cfg", config)
-    if not (known := _TIMM_MODEL.fullmatch(str(config.get("architecture")))):
-        raise ExportError(
-            f"{checkpoint.source} is a {config.get('architecture', 'nameless')} model; of timm's, "
-            "regard exports the plain vit, deit, deit3 and swin."
-        )
-    if unknown := [name for name in arguments if not _TIMM_ARGUMENTS.fullmatch(name)]:
-        raise ExportError(f"timm's model argument {unknown[0]} is not supported.")
-    pool = arguments.get("global_pool", config.get("global_pool"))
-    if pool not in (None, "token", "avg"):
-        raise ExportError(f"timm's pooling {pool!r} is not supported, only token and avg.")
+    pretrained = config.get("pretrained_cfg", config)
     options = {
-        "heads": known[1] and arguments.get("num_heads", TIMM_HEADS[known[1]]),
-        "pooling": {"token": "class", "avg": "mean"}.get(str(pool)),
+        **architecture_options(checkpoint.source, config),
         **_problem(config.get("problem_type")),
-        **{name: pretrained.get(name) for name in ("interpolation", "mean", "std")},
+        "interpolation": pretrained.get("interpolation"),
     }
+    for name in ("mean", "std"):
+        if name in pretrained:
+            options[name] = np.broadcast_to(pretrained[name], 3).tolist()
     names = config.get("label_names") or pretrained.get("label_names")
     # timm's own ImageNet models name no classes; a fine-tune's are numbered until it does.
     if not names and checkpoint.source.startswith("timm/") and config.get("num_classes") == 1000:

@@ -1,26 +1,46 @@
-"""The libraries that save ViT and Swin: each one's names for the weights, and its habits."""
+"""The families of picture classifiers: how to tell each one, and its library's habits."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from regard.export.checkpoints.tables import WeightTable
-from regard.models.swin import Grid
-
-MAX_STAGES = 6
+from regard.export.vision.weight_names import (
+    ORIGINAL_SWIN,
+    TIMM_BEIT,
+    TIMM_CLIP,
+    TIMM_SIGLIP,
+    TIMM_SWIN,
+    TIMM_SWINV2,
+    TIMM_VIT,
+    TORCHVISION_SWIN,
+    TORCHVISION_SWINV2,
+    TORCHVISION_VIT,
+    TRANSFORMERS_BEIT,
+    TRANSFORMERS_CLIP,
+    TRANSFORMERS_DINOV2,
+    TRANSFORMERS_SIGLIP,
+    TRANSFORMERS_SWIN,
+    TRANSFORMERS_SWINV2,
+    TRANSFORMERS_VIT,
+)
+from regard.models.swin import SHIFT_MASK, Grid
 
 Windows = Callable[[Grid, int], tuple[Grid, Grid]]
 """From a stage's grid and the model's window, to the stage's window and shift."""
 
 
+def _shift(side: int, window: int) -> int:
+    return window // 2 if side > window else 0
+
+
 def _square_windows(grid: Grid, window: int) -> tuple[Grid, Grid]:
-    size, shift = min(*grid, window), window // 2 * (min(grid) > window)
+    size, shift = min(*grid, window), _shift(min(grid), window)
     return (size, size), (shift, shift)
 
 
 def _padded_windows(grid: Grid, window: int) -> tuple[Grid, Grid]:
-    rows, columns = (window // 2 * (side > window) for side in grid)
-    return (window, window), (rows, columns)
+    return (window, window), (_shift(grid[0], window), _shift(grid[1], window))
 
 
 def _shrunk_windows(grid: Grid, window: int) -> tuple[Grid, Grid]:
@@ -29,170 +49,117 @@ def _shrunk_windows(grid: Grid, window: int) -> tuple[Grid, Grid]:
 
 @dataclass(frozen=True)
 class Family:
-    architecture: Literal["vit", "swin"]
+    name: str
     library: str
     signature: str
     """The end of a weight's name that no family before it has."""
     table: WeightTable
     norm_epsilon: float
-    resampling: Mapping[str, bool] = field(default_factory=dict)
-    """How the library interpolates ViT's positions."""
-    windows: Windows = _square_windows
-    pad_first: bool = True
-    pad_patches: bool = False
+    activation: str = "gelu"
     model_types: tuple[str, ...] = ()
     """What a transformers config calls it."""
+    needs: tuple[str, ...] = ()
+    """The options that its weights cannot show, and that have no one default."""
+    unbiased: tuple[str, ...] = ()
+    """The ends of the names of the layers that the library runs with no bias."""
+
+    @property
+    def architecture(self) -> Literal["vit", "swin"]:
+        return "vit" if isinstance(self, ViTFamily) else "swin"
 
     def __str__(self) -> str:
-        return f"{'ViT' if self.architecture == 'vit' else 'Swin'} from {self.library}"
+        return f"{self.name} from {self.library}"
 
 
-def _block(theirs: str, ours: str, parts: Mapping[str, str | None]) -> dict[str, str | None]:
-    return {f"{theirs}.{name}": new and f"{ours}.{new}" for name, new in parts.items()}
+@dataclass(frozen=True)
+class ViTFamily(Family):
+    needs: tuple[str, ...] = ("heads",)
+    pooling: str | None = None
+    """What the library's own classifier reads, unless the weights show it."""
+    resampling: Mapping[str, bool] = field(default_factory=dict)
+    """How the library interpolates positions."""
+    any_size: bool = False
+    """Whether it does so unasked, for whatever size it is given."""
 
 
-# transformers has one set of names in its files, and another in memory.
-_TRANSFORMERS_BLOCK = {
-    "layernorm_before": "attention_norm",
-    **{
-        f"attention.{name}": f"attention.{part}"
-        for part in ("query", "key", "value")
-        for name in (f"attention.{part}", f"self.{part}", f"{part[0]}_proj")
-    },
-    "attention.output.dense": "attention.output",
-    "attention.o_proj": "attention.output",
-    "attention.self.relative_position_bias_table": "position_bias",
-    "attention.relative_position_bias.relative_position_bias_table": "position_bias",
-    "attention.self.relative_position_index": None,
-    "layernorm_after": "feed_forward_norm",
-    "intermediate.dense": "feed_forward.up",
-    "output.dense": "feed_forward.down",
-    "mlp.fc1": "feed_forward.up",
-    "mlp.fc2": "feed_forward.down",
-}
-_TIMM_BLOCK = {
-    "norm1": "attention_norm",
-    "attn.qkv": "attention.qkv",
-    "attn.proj": "attention.output",
-    "attn.relative_position_bias_table": "position_bias",
-    "attn.relative_position_index": None,
-    "attn_mask": None,
-    "ls1.gamma": "attention.output.scale",
-    "gamma_1": "attention.output.scale",
-    "norm2": "feed_forward_norm",
-    "mlp.fc1": "feed_forward.up",
-    "mlp.fc2": "feed_forward.down",
-    "ls2.gamma": "feed_forward.down.scale",
-    "gamma_2": "feed_forward.down.scale",
-}
-_TORCHVISION_BLOCK = _TIMM_BLOCK | {
-    "ln_1": "attention_norm",
-    "self_attention.in_proj_weight": "attention.qkv.weight",
-    "self_attention.in_proj_bias": "attention.qkv.bias",
-    "self_attention.out_proj": "attention.output",
-    "ln_2": "feed_forward_norm",
-    "mlp.0": "feed_forward.up",
-    "mlp.3": "feed_forward.down",
-    "mlp.linear_1": "feed_forward.up",
-    "mlp.linear_2": "feed_forward.down",
-}
+@dataclass(frozen=True)
+class SwinFamily(Family):
+    v2: bool = False
+    windows: Windows = _square_windows
+    windows_from_config: bool = False
+    """Whether windows fit the picture height in the model's config, whatever size it is given."""
+    shift_mask: float = SHIFT_MASK
+    pad_first: bool = True
+    pad_patches: bool = False
 
-TRANSFORMERS_VIT = {
-    "embeddings.patch_embeddings.projection": "embedding.projection",
-    "embeddings.cls_token": "class_token",
-    "embeddings.distillation_token": "distillation_token",
-    "embeddings.mask_token": None,
-    "embeddings.position_embeddings": "positions",
-    **_block("encoder.layer.#", "blocks.#", _TRANSFORMERS_BLOCK),
-    **_block("layers.#", "blocks.#", _TRANSFORMERS_BLOCK),
-    "layernorm": "norm",
-    "pooler": None,
-    "classifier": "head",
-    "cls_classifier": "head",
-    "distillation_classifier": "distillation_head",
-}
-TIMM_VIT = {
-    "patch_embed.proj": "embedding.projection",
-    "cls_token": "class_token",
-    "dist_token": "distillation_token",
-    "pos_embed": "positions",
-    **_block("blocks.#", "blocks.#", _TIMM_BLOCK),
-    "norm": "norm",
-    "fc_norm": "pooled_norm",
-    "head": "head",
-    "head_dist": "distillation_head",
-}
-TORCHVISION_VIT = {
-    "conv_proj": "embedding.projection",
-    "class_token": "class_token",
-    "encoder.pos_embedding": "positions",
-    **_block("encoder.layers.encoder_layer_#", "blocks.#", _TORCHVISION_BLOCK),
-    "encoder.ln": "norm",
-    **dict.fromkeys(("heads.head", "heads.0", "heads"), "head"),
-}
-TRANSFORMERS_SWIN = {
-    "embeddings.patch_embeddings.projection": "embedding.projection",
-    "embeddings.norm": "embedding_norm",
-    **_block("encoder.layers.#.blocks.#", "stages.#.blocks.#", _TRANSFORMERS_BLOCK),
-    "encoder.layers.#.downsample": "stages.#.merging",
-    "layernorm": "norm",
-    "classifier": "head",
-}
-ORIGINAL_SWIN = {
-    "patch_embed.proj": "embedding.projection",
-    "patch_embed.norm": "embedding_norm",
-    **_block("layers.#.blocks.#", "stages.#.blocks.#", _TIMM_BLOCK),
-    "layers.#.downsample": "stages.#.merging",
-    "norm": "norm",
-    "head": "head",
-}
-# timm merges patches at the start of the next stage.
-TIMM_SWIN = {
-    **{f"layers.{n + 1}.downsample": f"stages.{n}.merging" for n in range(MAX_STAGES)},
-    "head.fc": "head",
-    **ORIGINAL_SWIN,
-}
-TORCHVISION_SWIN = {
-    "features.0.0": "embedding.projection",
-    "features.0.2": "embedding_norm",
-    **{
-        name: new
-        for n in range(MAX_STAGES)
-        for name, new in _block(
-            f"features.{2 * n + 1}.#", f"stages.{n}.blocks.#", _TORCHVISION_BLOCK
-        ).items()
-    },
-    **{f"features.{2 * n + 2}": f"stages.{n}.merging" for n in range(MAX_STAGES)},
-    "norm": "norm",
-    "head": "head",
-}
 
+_KEY, _PATCHES = ("attention.key",), ("embedding.projection",)
 _MERGING = "downsample.reduction.weight"
-VISION_FAMILIES = (
-    Family(
-        "vit",
+# Checkpoints of these families come with several activations.
+_WITH_ACTIVATION = ("heads", "activation")
+
+_DINOV2 = ViTFamily(
+    "DINOv2",
+    "transformers",
+    "encoder.layer.0.layer_scale1.lambda1",
+    TRANSFORMERS_DINOV2,
+    1e-6,
+    model_types=("dinov2",),
+    pooling="class+mean",
+    any_size=True,
+)
+_BEIT = ViTFamily(
+    "BEiT",
+    "transformers",
+    "encoder.layer.0.lambda_1",
+    TRANSFORMERS_BEIT,
+    1e-12,
+    model_types=("beit",),
+    unbiased=_KEY,
+    pooling="pooler",
+    any_size=True,
+)
+
+VISION_FAMILIES: tuple[Family, ...] = (
+    SwinFamily(
+        "SwinV2",
         "transformers",
-        "embeddings.cls_token",
-        TRANSFORMERS_VIT,
-        1e-12,
-        model_types=("vit", "deit"),
+        "encoder.layers.0.blocks.0.attention.self.logit_scale",
+        TRANSFORMERS_SWINV2,
+        1e-5,
+        model_types=("swinv2",),
+        needs=("window_size",),
+        unbiased=_KEY,
+        v2=True,
+        windows_from_config=True,
+        shift_mask=2
+        * SHIFT_MASK,  # it adds the mask twice, and cosine scores reach far enough to tell
+        pad_patches=True,
     ),
-    Family("vit", "timm", "pos_embed", TIMM_VIT, 1e-6, {"antialias": True}),
-    Family(
-        "vit", "torchvision", "conv_proj.weight", TORCHVISION_VIT, 1e-6, {"align_corners": True}
-    ),
-    Family(
-        "swin",
+    SwinFamily(
+        "Swin",
         "transformers",
         "embeddings.norm.weight",
         TRANSFORMERS_SWIN,
         1e-5,
-        pad_patches=True,
         model_types=("swin",),
+        pad_patches=True,
     ),
-    Family("swin", "the original release", f"layers.0.{_MERGING}", ORIGINAL_SWIN, 1e-5),
-    Family(
-        "swin",
+    SwinFamily("Swin", "the original release", f"layers.0.{_MERGING}", ORIGINAL_SWIN, 1e-5),
+    SwinFamily(
+        "SwinV2",
+        "timm",
+        "layers.0.blocks.0.attn.logit_scale",
+        TIMM_SWINV2,
+        1e-5,
+        needs=("window_size",),
+        unbiased=_KEY,
+        v2=True,
+        windows=_shrunk_windows,
+        pad_first=False,
+    ),
+    SwinFamily(
+        "Swin",
         "timm",
         f"layers.1.{_MERGING}",
         TIMM_SWIN,
@@ -200,12 +167,98 @@ VISION_FAMILIES = (
         windows=_shrunk_windows,
         pad_first=False,
     ),
-    Family(
-        "swin",
+    SwinFamily(
+        "SwinV2",
+        "torchvision",
+        "features.1.0.attn.logit_scale",
+        TORCHVISION_SWINV2,
+        1e-5,
+        unbiased=_KEY,
+        v2=True,
+        windows=_padded_windows,
+    ),
+    SwinFamily(
+        "Swin",
         "torchvision",
         "features.2.reduction.weight",
         TORCHVISION_SWIN,
         1e-5,
         windows=_padded_windows,
     ),
+    replace(
+        _DINOV2,
+        name="DINOv2 with registers",
+        signature="embeddings.register_tokens",
+        model_types=("dinov2_with_registers",),
+        resampling={"antialias": True},
+    ),
+    _DINOV2,
+    _BEIT,
+    replace(_BEIT, signature="layers.0.lambda_1", model_types=()),  # as named in memory
+    ViTFamily(
+        "ViT",
+        "transformers",
+        "embeddings.cls_token",
+        TRANSFORMERS_VIT,
+        1e-12,
+        model_types=("vit", "deit"),
+    ),
+    ViTFamily(
+        "CLIP",
+        "transformers",
+        "pre_layrnorm.weight",
+        TRANSFORMERS_CLIP,
+        1e-5,
+        model_types=("clip",),
+        needs=_WITH_ACTIVATION,
+        unbiased=_PATCHES,
+        pooling="mean",
+    ),
+    ViTFamily(
+        "SigLIP",
+        "transformers",
+        "post_layernorm.weight",
+        TRANSFORMERS_SIGLIP,
+        1e-6,
+        activation="gelu_new",
+        model_types=("siglip",),
+        pooling="mean",
+    ),
+    ViTFamily(
+        "BEiT", "timm", "blocks.0.attn.relative_position_bias_table", TIMM_BEIT, 1e-6, unbiased=_KEY
+    ),
+    ViTFamily(
+        "CLIP",
+        "timm",
+        "norm_pre.weight",
+        TIMM_CLIP,
+        1e-5,
+        needs=_WITH_ACTIVATION,
+        unbiased=_PATCHES,
+        resampling={"antialias": True},
+    ),
+    ViTFamily(
+        "SigLIP",
+        "timm",
+        "attn_pool.latent",
+        TIMM_SIGLIP,
+        1e-6,
+        needs=_WITH_ACTIVATION,
+        pooling="pooler",
+        resampling={"antialias": True},
+    ),
+    ViTFamily("ViT", "timm", "pos_embed", TIMM_VIT, 1e-6, resampling={"antialias": True}),
+    ViTFamily(
+        "ViT",
+        "torchvision",
+        "conv_proj.weight",
+        TORCHVISION_VIT,
+        1e-6,
+        resampling={"align_corners": True},
+    ),
 )
+
+
+def family_of(model_type: str) -> Family:
+    """Return the family that a transformers config names, which its weights may not single out."""
+    return next(family for family in VISION_FAMILIES if model_type in family.model_types)

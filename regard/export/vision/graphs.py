@@ -6,8 +6,10 @@ A *share* is [1, tokens, 1]: how much of the answer rests on each token.
 
 from collections.abc import Mapping
 from functools import partial
+from typing import NamedTuple
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from regard.export.graphs.tracing import Input, Trace, trace
@@ -31,51 +33,74 @@ def classifier_traces(model: ViT | Swin) -> dict[str, Trace]:
 
 def attention_layers(model: ViT | Swin) -> list[AttentionLayer]:
     if isinstance(model, ViT):
-        return [AttentionLayer(heads=model.config.heads, merged=1)] * model.config.depth
+        pooled = model.config.pooling == "mean"
+        layer = AttentionLayer(heads=model.config.heads, merged=1, mean_pooled=pooled)
+        return [layer] * model.config.depth
+    stages = enumerate(zip(model.config.depths, model.config.heads, strict=True))
     return [
-        AttentionLayer(heads=heads, merged=2**stage)
-        for stage, (depth, heads) in enumerate(
-            zip(model.config.depths, model.config.heads, strict=True)
-        )
+        AttentionLayer(heads=heads, merged=2**stage, mean_pooled=True)
+        for stage, (depth, heads) in stages
         for _ in range(depth)
     ]
+
+
+class _Layout(NamedTuple):
+    """How one layer's tokens lie."""
+
+    grid: Grid
+    tokens: int
+    order: Tensor
+    """Its tokens by window."""
+    read: Tensor
+    """The share that the head would read."""
 
 
 def _explain(model: ViT | Swin, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
     """Each layer's heads are mixed by its row of `head_weights`. A map is [rows, columns]."""
     maps: list[Tensor] = []
     logits, by_patch = model.explain(inputs["pixels"], maps)
-    layers = list(enumerate(zip(attention_layers(model), _layouts(model), maps, strict=True)))
-    _, (_, (grid, _, rollout), _) = layers[-1]
+    layouts = _swin_layouts(model) if isinstance(model, Swin) else _vit_layouts(model, maps)
+    grid, rollout = layouts[-1].grid, layouts[-1].read
     outputs = {"logits": logits, "patch_logits": by_patch.reshape(*grid, model.config.classes)}
-    for index, (layer, (own_grid, order, read), weights) in reversed(layers):
+    for index, layer in reversed(list(enumerate(attention_layers(model)))):
+        own_grid, count, order, read = layouts[index]
         windows, places = order.shape
         mix = inputs["head_weights"].narrow(0, index, 1).narrow(1, 0, layer.heads)
-        attention = (mix @ weights.reshape(windows, layer.heads, -1)).reshape(-1, places, places)
-        spread = partial(_spread, attention=attention, order=order, count=read.shape[1])
-        outputs[f"raw_{index}"] = _as_map(spread(read), own_grid, read.shape[1])
+        by_head = maps[index].reshape(windows, layer.heads, -1)
+        attention = (mix @ by_head).reshape(-1, places, places)
+        spread = partial(_spread, attention=attention, order=order, count=count)
+        outputs[f"raw_{index}"] = _as_map(spread(read), own_grid, count)
         if own_grid != grid:
             rollout, grid = _undo_merging(rollout, grid, own_grid), own_grid
         # The residual connection carries half of each token past the attention (Abnar and
         # Zuidema, 2020).
         rollout = (rollout + spread(rollout)) * 0.5
-    return outputs | {"rollout": _as_map(rollout, grid, read.shape[1])}
+    return outputs | {"rollout": _as_map(rollout, grid, layouts[0].tokens)}
 
 
-def _layouts(model: ViT | Swin) -> list[tuple[Grid, Tensor, Tensor]]:
-    """For each layer: its grid, its tokens by window, and the share that the head would read."""
-    if isinstance(model, Swin):
-        return [
-            (block.grid, block.order(), torch.ones(1, block.grid[0] * block.grid[1], 1))
-            for block in model.each_block()
-        ]
+def _swin_layouts(model: Swin) -> list[_Layout]:
+    layouts = []
+    for block in model.each_block():
+        count = block.grid[0] * block.grid[1]
+        layouts.append(_Layout(block.grid, count, block.order(), torch.ones(1, count, 1)))
+    return layouts
+
+
+def _vit_layouts(model: ViT, maps: list[Tensor]) -> list[_Layout]:
+    """No head reads a register, though rollout passes through them."""
     config = model.config
-    read = torch.zeros(1, config.leading_tokens + model.patch_count, 1)
-    if config.head_tokens:
-        read[:, : config.head_tokens] = 1 / config.head_tokens
-    else:
-        read[:, config.leading_tokens :] = 1
-    return [(config.patches.grid, torch.arange(read.shape[1])[None], read)] * config.depth
+    read = torch.zeros(1, config.tokens, 1)
+    match config.pooling:
+        case "class":
+            read[:, : config.class_tokens] = 1 / config.class_tokens
+        case "mean":
+            read[:, config.leading_tokens :] = 1
+        case "class+mean":
+            read[:, 0], read[:, config.leading_tokens :] = 0.5, 0.5 / config.patch_count
+        case "attention":
+            read = F.pad(maps[-1].mean(1).reshape(1, -1, 1), (0, 0, config.leading_tokens, 0))
+    order = torch.arange(config.tokens)[None]
+    return [_Layout(config.patches.grid, config.tokens, order, read)] * config.depth
 
 
 def _spread(share: Tensor, attention: Tensor, order: Tensor, count: int) -> Tensor:

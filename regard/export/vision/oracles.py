@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,69 @@ Oracle = Callable[[Sequence[bytes], Tensor], Arrays]
 """From picture files, and regard's pixels for them, to their `logits` and `scores`."""
 
 
+@dataclass(frozen=True)
+class Reference:
+    """Loads a checkpoint with transformers, and prepares pictures as transformers does."""
+
+    checkpoint: Checkpoint
+    config: Any
+    processor: Any
+    """With none, the model gets regard's pixels."""
+    preprocessing: Preprocessing
+    options: ExportOptions
+
+    def load(self, weights: Weights, classes: int) -> Any:
+        config = self.config
+        config.problem_type = _problem_type(config.problem_type, self.options)
+        config.id2label = dict(enumerate(map(str, range(classes))))  # real labels may repeat
+        if hasattr(config, "vision_config"):  # transformers cannot restore a tower's prefix itself
+            weights = {
+                name if name.startswith("classifier.") else f"vision_model.{name}": tensor
+                for name, tensor in weights.items()
+            }
+        return load_oracle(self._model_class(weights), config, self.checkpoint, weights)
+
+    def load_backbone(self, weights: Weights) -> Any:
+        """Load the classifier with a head of zeros, and return the backbone within it."""
+        self.config.id2label = {0: "0"}
+        with torch.device("meta"):
+            head = self._model_class(weights)(self.config).classifier.state_dict()
+        zeros = {f"classifier.{name}": torch.zeros(each.shape) for name, each in head.items()}
+        return next(self.load(weights | zeros, classes=1).children())
+
+    def run(self, model: Any, files: Sequence[bytes], pixels: Tensor) -> Any:
+        resized = bool(self.options.image_size)
+        return model(self._inputs(files, pixels), interpolate_pos_encoding=resized)
+
+    def _model_class(self, weights: Weights) -> Any:
+        found: Any = transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING[type(self.config)]
+        if isinstance(found, tuple):  # DeiT's, without and with a teacher
+            return found["cls_classifier.weight" in weights]
+        return found
+
+    def _inputs(self, files: Sequence[bytes], pixels: Tensor) -> Tensor:
+        grey = self.preprocessing.grey
+        if self.processor is None:
+            mean, std = torch.tensor(self.preprocessing.mean), torch.tensor(self.preprocessing.std)
+            inputs = ((pixels / 255 - mean) / std).permute(0, 3, 1, 2)
+            return inputs[:, :1] if grey else inputs
+        prepared = [self._process(Image.open(io.BytesIO(file))) for file in files]
+        if any(each.shape[2:] != pixels.shape[1:3] for each in prepared):
+            raise ExportError("The image processor is of a kind that needs --resize and --crop.")
+        return torch.cat(prepared)
+
+    def _process(self, picture: Image.Image) -> Any:
+        processor, changes = self.processor, {}
+        if self.preprocessing.grey:  # a processor may still list one mean three times
+            changes = {
+                "do_convert_rgb": False,
+                "image_mean": float(np.mean(processor.image_mean or 0)),
+                "image_std": float(np.mean(processor.image_std or 1)),
+            }
+        picture = picture.convert("L" if self.preprocessing.grey else "RGB")
+        return processor(picture, return_tensors="pt", **changes).pixel_values
+
+
 def own_layers(model: ViT | Swin, scores: Scores) -> Oracle:
     def answer(_: Sequence[bytes], pixels: Tensor) -> Arrays:
         logits = model(pixels).numpy()
@@ -33,35 +97,15 @@ def own_layers(model: ViT | Swin, scores: Scores) -> Oracle:
     return answer
 
 
-def pipeline(
-    checkpoint: Checkpoint,
-    config: Any,
-    weights: Weights,
-    processor: Any,
-    preprocessing: Preprocessing,
-    options: ExportOptions,
-    classes: int,
-) -> Oracle:
-    """transformers' image-classification pipeline. With no `processor` it gets regard's pixels."""
-    config.problem_type = _problem_type(config.problem_type, options)
-    config.id2label = dict(enumerate(map(str, range(classes))))  # real labels may repeat
-    model_class: Any = transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING[type(config)]
-    if isinstance(model_class, tuple):  # DeiT's, without and with a teacher
-        model_class = model_class["cls_classifier.weight" in weights]
-    model = load_oracle(model_class, config, checkpoint, weights)
-    steps = transformers.ImageClassificationPipeline(model, image_processor=processor, device="cpu")
-    mean, std = torch.tensor(preprocessing.mean), torch.tensor(preprocessing.std)
+def pipeline(reference: Reference, weights: Weights, classes: int) -> Oracle:
+    """Answer as transformers' image-classification pipeline does."""
+    model = reference.load(weights, classes)
+    steps = transformers.ImageClassificationPipeline(
+        model, image_processor=reference.processor, device="cpu"
+    )
 
     def answer(files: Sequence[bytes], pixels: Tensor) -> Arrays:
-        inputs = ((pixels / 255 - mean) / std).permute(0, 3, 1, 2)
-        if processor is not None:
-            prepared = [steps.preprocess(Image.open(io.BytesIO(x))).pixel_values for x in files]
-            if any(each.shape[2:] != pixels.shape[1:3] for each in prepared):
-                raise ExportError(
-                    "The image processor is of a kind that needs --resize and --crop."
-                )
-            inputs = torch.cat(prepared)
-        logits = model(inputs, interpolate_pos_encoding=bool(options.image_size)).logits
+        logits = reference.run(model, files, pixels).logits
         scores = np.empty(logits.shape, np.float32)
         for row, each in zip(scores, logits, strict=True):
             for found in steps.postprocess({"logits": each[None]}, top_k=classes):
@@ -69,6 +113,32 @@ def pipeline(
         return {"logits": logits.numpy(), "scores": scores}
 
     return answer
+
+
+def under_own_head(
+    reference: Reference, weights: Weights, pooling: str | None, model: ViT | Swin, scores: Scores
+) -> Oracle:
+    """Answer with transformers' backbone and regard's head, for a head that transformers lacks."""
+    backbone = reference.load_backbone(weights)
+    leading = model.config.leading_tokens if isinstance(model, ViT) else 0
+
+    def answer(files: Sequence[bytes], pixels: Tensor) -> Arrays:
+        outputs = reference.run(backbone, files, pixels)
+        tokens = outputs.last_hidden_state
+        first, mean = tokens[:, 0], tokens[:, leading:].mean(1)
+        # ViT's classifier has no pooler, so there regard's head starts with the pooler's layers.
+        pooled = first if outputs.pooler_output is None else outputs.pooler_output
+        choices = {"class": first, "mean": mean, "class+mean": torch.cat([first, mean], 1)}
+        logits = model.logits(choices.get(str(pooling), pooled)).numpy()
+        return {"logits": logits, "scores": to_scores(logits, scores)}
+
+    return answer
+
+
+def turn_grey(file: bytes) -> bytes:
+    grey = io.BytesIO()
+    Image.open(io.BytesIO(file)).convert("L").save(grey, "PNG")
+    return grey.getvalue()
 
 
 def _problem_type(declared: str | None, options: ExportOptions) -> str | None:

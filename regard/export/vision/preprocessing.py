@@ -32,7 +32,14 @@ def choose_geometry(
     return resize, _seen(resize, crop)
 
 
-def make_preprocessing(resize: Resizing, seen: Size, settings: dict[str, Any]) -> Preprocessing:
+def make_preprocessing(
+    resize: Resizing, seen: Size, settings: dict[str, Any], grey: bool
+) -> Preprocessing:
+    if grey and any(len(set(settings[name])) > 1 for name in ("mean", "std")):
+        raise ExportError(
+            "The model takes one channel, and its mean or std is for three; "
+            "give --mean and --std the one number each that it was trained with."
+        )
     if seen[0] > resize.width or seen[1] > resize.height:
         raise ExportError(
             f"A crop of {seen[0]}x{seen[1]} does not fit in {resize.describe()}; set --resize."
@@ -48,6 +55,7 @@ def make_preprocessing(resize: Resizing, seen: Size, settings: dict[str, Any]) -
         std=settings["std"],
         before_crop=resize.model_copy(update=outer) if crops else None,
         background=settings.get("background", WHITE),
+        grey=grey,
     )
 
 

@@ -8,24 +8,33 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+from pydantic import BaseModel
 from torch import Tensor
 
 from regard.errors import ExportError
 from regard.export import probes
 from regard.export.checkpoints.finding import Checkpoint
 from regard.export.checkpoints.reading import Weights
-from regard.export.checkpoints.tables import rename
 from regard.export.graphs.lowering import Hints
 from regard.export.oracle import OWN_LAYERS, TRANSFORMERS
 from regard.export.recipe import Recipe, in_batches
 from regard.export.rewrites import prepare_classifier
-from regard.export.vision.building import build_classifier
+from regard.export.vision.building import build_classifier, is_grey, own_weights
 from regard.export.vision.declared import read_declared
-from regard.export.vision.families import Family
+from regard.export.vision.families import Family, ViTFamily, family_of
 from regard.export.vision.graphs import attention_layers, classifier_traces
-from regard.export.vision.oracles import own_layers, pipeline
+from regard.export.vision.heads import find_head
+from regard.export.vision.oracles import Reference, own_layers, pipeline, turn_grey, under_own_head
+from regard.export.vision.pooling import choose_pooling
 from regard.export.vision.preprocessing import choose_geometry, choose_labels, make_preprocessing
-from regard.export_options import ExportOptions, LayerOptions, PictureOptions, ViTOptions, require
+from regard.export_options import (
+    ExportOptions,
+    LayerOptions,
+    PictureOptions,
+    SwinV2Options,
+    ViTOptions,
+    require,
+)
 from regard.manifest import Classification, Scores
 from regard.models.swin import Swin
 from regard.models.vit import ViT
@@ -54,16 +63,16 @@ def vision_recipe(
     config = None
     if checkpoint.model_type:
         config = transformers.AutoConfig.from_pretrained(checkpoint.folder)
-        options.allow_only("a model with a transformers config", PictureOptions)
-    else:
-        pooling = [ViTOptions] if family.architecture == "vit" else []
-        options.allow_only(f"a {family}", PictureOptions, LayerOptions, *pooling)
-    declared, renamed = read_declared(checkpoint, config), rename(weights, family.table)
+        family = family_of(checkpoint.model_type)
+    _refuse_unused_options(options, family, has_config=config is not None)
+    declared = read_declared(checkpoint, config)
+    head = find_head(weights, family.table, options.head_layers)
+    renamed = own_weights(family, weights, head)
     settings = {k: v for k, v in declared.options.items() if v is not None} | options.given()
     resize, seen = choose_geometry(declared, options)
     require(
         checkpoint.source,
-        heads=settings.get("heads") if family.architecture == "vit" else "in its weights",
+        **{name: settings.get(name) for name in family.needs},
         labels=settings.get("labels", declared.labels),
         resize=resize,
         crop=seen if resize else "only after a resize",
@@ -71,8 +80,10 @@ def vision_recipe(
     )
     assert resize
     assert seen
-    preprocessing = make_preprocessing(resize, seen, settings)
-    model = build_classifier(family, renamed, settings, preprocessing, seen)
+    if isinstance(family, ViTFamily) and "pooling" not in settings:
+        settings["pooling"] = choose_pooling(family, renamed, head, checkpoint)
+    preprocessing = make_preprocessing(resize, seen, settings, is_grey(renamed))
+    model = build_classifier(family, renamed, head.pre_logits, settings, preprocessing, seen)
     labels = choose_labels(settings.get("labels"), declared.labels, model.config.classes)
 
     scores = _choose_scores(settings, options, len(labels))
@@ -80,16 +91,24 @@ def vision_recipe(
     oracle, oracle_name = own_layers(model, scores), OWN_LAYERS
     if config is not None:
         processor = None if _OVERRIDES & options.given().keys() else declared.processor
-        oracle = pipeline(
-            checkpoint, config, weights, processor, preprocessing, options, len(labels)
-        )
-        oracle_name = TRANSFORMERS + ", given regard's pixels" * (processor is None)
+        reference = Reference(checkpoint, config, processor, preprocessing, options)
+        oracle_name = TRANSFORMERS
+        if head.is_standard and not options.pooling:
+            oracle = pipeline(reference, weights, len(labels))
+        else:
+            backbone = {name: x for name, x in weights.items() if name not in head.saved_names}
+            oracle = under_own_head(reference, backbone, settings.get("pooling"), model, scores)
+            oracle_name += ", under regard's own head"
+        if processor is None:
+            oracle_name += ", given regard's pixels"
 
     def pixels(files: Sequence[bytes]) -> Tensor:
         pictures = [prepare(file, preprocessing, ModelSettings()) for file in files]
         return torch.from_numpy(np.stack([picture.pixels for picture in pictures]))
 
     def case(files: Sequence[bytes]) -> Arrays:
+        if preprocessing.grey:  # so that both sides round alike, whichever resizes first
+            files = [turn_grey(file) for file in files]
         seen = pixels(files)
         return {"pixels": seen.numpy(), **oracle(files, seen)}
 
@@ -108,10 +127,7 @@ def vision_recipe(
             attention_layers=attention_layers(model),
         ),
         traces=classifier_traces(model),
-        hints=Hints(
-            frozenset({model.embedding.projection.weight, model.head.weight}),
-            one_input_per_run=True,
-        ),
+        hints=Hints(_precise_weights(model), one_input_per_run=True),
         files={},
         oracle=oracle_name,
         cases=cases,
@@ -119,6 +135,24 @@ def vision_recipe(
         reduced_limit=REGRESSION_LIMIT if scores == "none" else REDUCED_LIMIT,
         least_spread=_least_spread(model, golden, scores),
     )
+
+
+def _refuse_unused_options(options: ExportOptions, family: Family, has_config: bool) -> None:
+    groups: list[type[BaseModel]] = [PictureOptions]
+    if family.architecture == "vit":
+        groups.append(ViTOptions)
+    if has_config:
+        options.allow_only(f"a {family.name} with a transformers config", *groups)
+        return
+    if "window_size" in family.needs:
+        groups.append(SwinV2Options)
+    options.allow_only(f"a {family}", LayerOptions, *groups)
+
+
+def _precise_weights(model: ViT | Swin) -> frozenset[Tensor]:
+    """Return the weights before and after the blocks, which cost little and are sensitive."""
+    ends = ("embedding.", "pool.", "pre_logits.", "head.")
+    return frozenset(weight for name, weight in model.named_parameters() if name.startswith(ends))
 
 
 def _choose_scores(settings: dict[str, Any], options: ExportOptions, classes: int) -> Scores:

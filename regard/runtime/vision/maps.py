@@ -30,9 +30,9 @@ class Question:
     def settle(self, architecture: str, layers: Sequence[AttentionLayer]) -> "Question":
         """With its defaults filled in, if the model can answer it."""
         labelled, layered = self.label is not None, (self.layer, self.head) != (None, None)
-        implied: Method = (
-            "class" if labelled else "raw" if layered else DEFAULT_METHODS[architecture]
-        )
+        # Rollout from a mean starts flat, and stays a weak guide.
+        default = "class" if layers[-1].mean_pooled else DEFAULT_METHODS[architecture]
+        implied: Method = "class" if labelled else "raw" if layered else default
         if (method := self.method or implied) not in get_args(Method):
             raise InputError("method must be rollout, class or raw.")
         if labelled and method != "class":
@@ -67,7 +67,8 @@ def draw(
     else:
         logits = outputs["patch_logits"].astype(np.float64)
         cells = logits[..., index]
-        if merged == 1:  # ViT's head never reads a patch, so a patch counts as far as it gets there
+        if merged == 1 and not layers[-1].mean_pooled:
+            # The head reads no single patch, so a patch counts as far as it gets there.
             # Cubed, or rollout's hot spots would outweigh the class.
             cells = _blur((cells - logits.mean(-1)).clip(min=0) ** 3 * rollout)
     if any(side % merged for side in rollout.shape):  # the last cells are narrower than the rest

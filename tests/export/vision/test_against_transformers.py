@@ -15,25 +15,10 @@ from benchmarks.random_models import TOY, randomize, save_random_model
 from regard import load_classifier
 from regard.errors import ExportError
 from regard.export import export_bundle
+from tests.export.vision.toys import processed
 
 AUTO = transformers.AutoModelForImageClassification
 BARE = {"resize": "32x32", "mean": "0.48,0.45,0.4", "std": "0.23,0.22,0.25"}
-
-
-@pytest.fixture
-def files(photo):
-    return [photo(seed, size, "JPEG") for seed, size in enumerate([(50, 70), (83, 70), (141, 60)])]
-
-
-@pytest.fixture
-def labels(tmp_path):
-    (path := tmp_path / "labels.txt").write_text("".join(f"LABEL_{n}\n" for n in range(10)))
-    return path
-
-
-def processed(folder, files, **changes):
-    processor = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil", **changes)
-    return processor([Image.open(io.BytesIO(x)) for x in files], return_tensors="pt").pixel_values
 
 
 @pytest.mark.parametrize(
