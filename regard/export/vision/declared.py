@@ -93,7 +93,7 @@ def _from_timm(checkpoint: Checkpoint) -> Declared:
         "interpolation": pretrained.get("interpolation"),
     }
     for name in ("mean", "std"):
-        if name in pretrained:
+        if pretrained.get(name) is not None:
             options[name] = np.broadcast_to(pretrained[name], 3).tolist()
     names = config.get("label_names") or pretrained.get("label_names")
     # timm's own ImageNet models name no classes; a fine-tune's are numbered until it does.

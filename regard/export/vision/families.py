@@ -132,8 +132,8 @@ VISION_FAMILIES: tuple[Family, ...] = (
         unbiased=_KEY,
         v2=True,
         windows_from_config=True,
-        shift_mask=2
-        * SHIFT_MASK,  # it adds the mask twice, and cosine scores reach far enough to tell
+        # It adds the mask twice, and cosine scores reach far enough for that to show.
+        shift_mask=2 * SHIFT_MASK,
         pad_patches=True,
     ),
     SwinFamily(

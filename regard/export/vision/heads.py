@@ -13,6 +13,8 @@ from regard.models.heads import HeadLayer
 from regard.models.layers import ACTIVATIONS
 
 BATCH_NORM_EPSILON = 1e-5
+# More unknown layers than this are another model, such as CLIP's text tower, and no head.
+MOST_LAYERS = 8
 # What people call a head, or the first part of one. Any other needs --head-layers.
 _USUAL_NAME = re.compile(r"(\w+_)?(classifier|head|fc|linear)\w*\.")
 
@@ -51,8 +53,14 @@ def find_head(weights: Weights, table: WeightTable, listed: Sequence[str] | None
         )
     elif not found:
         others = _layer_names(unknown)
-        hint = f"; if {others[0]} is one, name it with --head-layers" if others else ""
-        raise ExportError(f"The checkpoint has no classification head{hint}.")
+        if not 0 < len(others) <= MOST_LAYERS:
+            raise ExportError(
+                "The checkpoint has no classification head; export a fine-tune of it."
+            )
+        raise ExportError(
+            f"No layer has a head's usual name; if the head is among {', '.join(others)}, list its "
+            "layers with --head-layers."
+        )
 
     saved = frozenset(name for name in weights if name.rpartition(".")[0] in steps)
     left = {name: weights[name].float() for name in saved}

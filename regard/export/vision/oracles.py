@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,8 @@ from torch import Tensor
 from regard.errors import ExportError
 from regard.export.checkpoints.finding import Checkpoint
 from regard.export.checkpoints.reading import Weights
-from regard.export.oracle import load_oracle
+from regard.export.oracle import TRANSFORMERS, load_oracle
+from regard.export.vision.heads import Head
 from regard.export_options import ExportOptions
 from regard.manifest import Preprocessing, Scores
 from regard.models.swin import Swin
@@ -54,7 +55,9 @@ class Reference:
         with torch.device("meta"):
             head = self._model_class(weights)(self.config).classifier.state_dict()
         zeros = {f"classifier.{name}": torch.zeros(each.shape) for name, each in head.items()}
-        return next(self.load(weights | zeros, classes=1).children())
+        # Left to read the folder, transformers would meet the saved head.
+        handed = replace(self, checkpoint=replace(self.checkpoint, has_own_config=False))
+        return next(handed.load(weights | zeros, classes=1).children())
 
     def run(self, model: Any, files: Sequence[bytes], pixels: Tensor) -> Any:
         resized = bool(self.options.image_size)
@@ -97,7 +100,24 @@ def own_layers(model: ViT | Swin, scores: Scores) -> Oracle:
     return answer
 
 
-def pipeline(reference: Reference, weights: Weights, classes: int) -> Oracle:
+def transformers_oracle(
+    reference: Reference,
+    weights: Weights,
+    head: Head,
+    pooling: str | None,
+    model: ViT | Swin,
+    scores: Scores,
+) -> tuple[Oracle, str]:
+    """Let transformers run as much of the model as it can. Return that oracle, and its name."""
+    given = ", given regard's pixels" if reference.processor is None else ""
+    if head.is_standard and not reference.options.pooling:
+        return _pipeline(reference, weights, model.config.classes), TRANSFORMERS + given
+    backbone = {name: tensor for name, tensor in weights.items() if name not in head.saved_names}
+    oracle = _under_own_head(reference, backbone, pooling, model, scores)
+    return oracle, f"{TRANSFORMERS}, under regard's own head{given}"
+
+
+def _pipeline(reference: Reference, weights: Weights, classes: int) -> Oracle:
     """Answer as transformers' image-classification pipeline does."""
     model = reference.load(weights, classes)
     steps = transformers.ImageClassificationPipeline(
@@ -115,17 +135,21 @@ def pipeline(reference: Reference, weights: Weights, classes: int) -> Oracle:
     return answer
 
 
-def under_own_head(
+def _under_own_head(
     reference: Reference, weights: Weights, pooling: str | None, model: ViT | Swin, scores: Scores
 ) -> Oracle:
     """Answer with transformers' backbone and regard's head, for a head that transformers lacks."""
+    if pooling == "pooler" and getattr(reference.config, "pooler_act", "tanh") != "tanh":
+        raise ExportError("The config's pooler_act is not supported, only tanh.")
     backbone = reference.load_backbone(weights)
-    leading = model.config.leading_tokens if isinstance(model, ViT) else 0
+    leading, read = 0, 1
+    if isinstance(model, ViT):
+        leading, read = model.config.leading_tokens, model.config.class_tokens
 
     def answer(files: Sequence[bytes], pixels: Tensor) -> Arrays:
         outputs = reference.run(backbone, files, pixels)
         tokens = outputs.last_hidden_state
-        first, mean = tokens[:, 0], tokens[:, leading:].mean(1)
+        first, mean = tokens[:, :read].flatten(1), tokens[:, leading:].mean(1)
         # ViT's classifier has no pooler, so there regard's head starts with the pooler's layers.
         pooled = first if outputs.pooler_output is None else outputs.pooler_output
         choices = {"class": first, "mean": mean, "class+mean": torch.cat([first, mean], 1)}

@@ -16,7 +16,7 @@ from regard.export import probes
 from regard.export.checkpoints.finding import Checkpoint
 from regard.export.checkpoints.reading import Weights
 from regard.export.graphs.lowering import Hints
-from regard.export.oracle import OWN_LAYERS, TRANSFORMERS
+from regard.export.oracle import OWN_LAYERS
 from regard.export.recipe import Recipe, in_batches
 from regard.export.rewrites import prepare_classifier
 from regard.export.vision.building import build_classifier, is_grey, own_weights
@@ -24,7 +24,7 @@ from regard.export.vision.declared import read_declared
 from regard.export.vision.families import Family, ViTFamily, family_of
 from regard.export.vision.graphs import attention_layers, classifier_traces
 from regard.export.vision.heads import find_head
-from regard.export.vision.oracles import Reference, own_layers, pipeline, turn_grey, under_own_head
+from regard.export.vision.oracles import Reference, own_layers, transformers_oracle, turn_grey
 from regard.export.vision.pooling import choose_pooling
 from regard.export.vision.preprocessing import choose_geometry, choose_labels, make_preprocessing
 from regard.export_options import (
@@ -92,15 +92,9 @@ def vision_recipe(
     if config is not None:
         processor = None if _OVERRIDES & options.given().keys() else declared.processor
         reference = Reference(checkpoint, config, processor, preprocessing, options)
-        oracle_name = TRANSFORMERS
-        if head.is_standard and not options.pooling:
-            oracle = pipeline(reference, weights, len(labels))
-        else:
-            backbone = {name: x for name, x in weights.items() if name not in head.saved_names}
-            oracle = under_own_head(reference, backbone, settings.get("pooling"), model, scores)
-            oracle_name += ", under regard's own head"
-        if processor is None:
-            oracle_name += ", given regard's pixels"
+        oracle, oracle_name = transformers_oracle(
+            reference, weights, head, settings.get("pooling"), model, scores
+        )
 
     def pixels(files: Sequence[bytes]) -> Tensor:
         pictures = [prepare(file, preprocessing, ModelSettings()) for file in files]

@@ -44,7 +44,7 @@ _ARGUMENTS = re.compile(
 
 def architecture_options(source: str, config: Mapping[str, Any]) -> dict[str, Any]:
     """Return the export options that a timm config implies, with None for those left open."""
-    name, arguments = config.get("architecture", "nameless"), config.get("model_args") or {}
+    name, arguments = str(config.get("architecture", "nameless")), config.get("model_args") or {}
     if found := _VIT.fullmatch(name):
         options = _vit_options(name, found["size"], arguments)
     elif found := _SWINV2.fullmatch(name):

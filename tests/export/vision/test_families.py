@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+import transformers
 
 from regard import load_classifier
 from regard.errors import ExportError
@@ -180,3 +181,19 @@ def test_a_missing_weight_is_named(name, weight, message, exported, tmp_path):
     options = {"pooling": "mean"} if name in ("clip", "siglip") else {}
     with pytest.raises(ExportError, match=f"no weight for {message}"):
         export_bundle(tmp_path / "model.pt", tmp_path / "out", base=folder, **options)
+
+
+@pytest.mark.large
+def test_real_dinov2_matches_and_keeps_each_precision(tmp_path, files, scores_of):
+    torch.manual_seed(0)
+    name = "facebook/dinov2-small"
+    try:
+        model = transformers.AutoModelForImageClassification.from_pretrained(name, num_labels=100)
+    except OSError as error:
+        pytest.skip(str(error))
+    model.save_pretrained(folder := tmp_path / "in")
+    transformers.AutoImageProcessor.from_pretrained(name, backend="pil").save_pretrained(folder)
+    bundle = export_bundle(folder, tmp_path / "out")
+    assert bundle.manifest.precisions == ["fp32", "fp16", "int8"]
+    expected = probabilities(model(processed(folder, files)).logits)
+    assert scores_of(bundle, files) == pytest.approx(expected, abs=1e-5)

@@ -90,9 +90,22 @@ def test_a_wrappers_own_layer_matches(model_type, pooling, export, tmp_path, fil
     assert scores_of(bundle, files) == pytest.approx(expected, abs=1e-5)
 
 
+def test_a_folder_of_ones_own_class_needs_its_pooling(tmp_path, files, scores_of):
+    model = make_model("clip")
+    folder = save(model, tmp_path / "in")
+    model.config.architectures = ["MyClassifier"]
+    model.config.save_pretrained(folder)
+    with pytest.raises(ExportError, match="give --pooling"):
+        export_bundle(folder, tmp_path / "out")
+    bundle = export_bundle(folder, tmp_path / "out", precisions=[], pooling="pooler")
+    pooled = model.vision_model(processed(folder, files)).pooler_output
+    expected = probabilities(model.classifier(pooled))
+    assert scores_of(bundle, files) == pytest.approx(expected, abs=1e-5)
+
+
 def test_layers_of_any_name_follow_a_pooler(export, tmp_path, files, scores_of):
     wrapper = save_wrapper("vit", tmp_path, squeeze=nn.Linear(32, 8), decide=nn.Linear(8, 10))
-    with pytest.raises(ExportError, match="if decide is one, name it with --head-layers"):
+    with pytest.raises(ExportError, match="among decide, squeeze, list its layers with --head-l"):
         export()
     bundle = export(pooling="pooler", head_layers="squeeze,silu,decide", precisions=[])
     pooled = wrapper.backbone(processed(tmp_path / "base", files)).pooler_output
@@ -123,6 +136,19 @@ def test_a_head_that_is_not_spelled_out_rightly_is_refused(layers, message, expo
     save_wrapper("swin", tmp_path, fc1=nn.Linear(32, 8), fc2=nn.Linear(8, 10))
     with pytest.raises(ExportError, match=message):
         export(head_layers=layers)
+
+
+def test_a_backbone_alone_is_refused(export, tmp_path):
+    save_wrapper("dinov2", tmp_path)
+    with pytest.raises(ExportError, match="no classification head"):
+        export()
+
+
+def test_a_pooler_with_another_activation_is_refused(export, tmp_path):
+    save_wrapper("vit", tmp_path, fc=nn.Linear(32, 10))
+    make_model("vit", pooler_act="relu").config.save_pretrained(tmp_path / "base")
+    with pytest.raises(ExportError, match="pooler_act"):
+        export(pooling="pooler")
 
 
 @pytest.mark.parametrize(("model_type", "mean"), [("vit", [0.4]), ("swin", [0.4] * 3)])
