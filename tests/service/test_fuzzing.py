@@ -4,7 +4,10 @@ from pathlib import Path
 
 import pytest
 
-CHECKS = "not_a_server_error,content_type_conformance"
+CHECKS = (
+    "not_a_server_error,status_code_conformance,content_type_conformance,"
+    "response_schema_conformance"
+)
 
 
 # Free values seldom name a model or a language, so they alone would not reach one.
@@ -16,7 +19,9 @@ CHECKS = "not_a_server_error,content_type_conformance"
     ],
     ids=["free", "aimed at a model"],
 )
-def test_generated_requests_find_no_server_error(server, tmp_path, paths, parameters):
+def test_generated_requests_get_the_answers_that_the_schema_promises(
+    server, tmp_path, paths, parameters
+):
     (tmp_path / "schemathesis.toml").write_text(f"[parameters]\n{parameters}\n")
     arguments = [
         Path(sys.executable).with_name("schemathesis"),

@@ -38,6 +38,16 @@ def test_the_server_and_its_models_describe_themselves(tritonclient, classifier)
     ]
 
 
+def test_tritonclient_reads_a_models_config_and_the_repositorys_index(tritonclient, classifier):
+    config = tritonclient.get_model_config("vit")
+    assert config == tritonclient.get_model_config("vit", classifier.version)
+    assert (config["name"], config["max_batch_size"]) == ("vit", 0)
+    assert config["input"] == [{"name": "image", "data_type": "TYPE_STRING", "dims": [-1]}]
+    index = tritonclient.get_model_repository_index()
+    assert [each["name"] for each in index] == ["vit", "swin", "t5"]
+    assert index[0] == {"name": "vit", "version": classifier.version, "state": "READY"}
+
+
 @pytest.mark.parametrize("binary", [True, False])
 def test_tritonclient_classifies(tritonclient, classifier, photo, binary):
     files = [photo(1), photo(2)]

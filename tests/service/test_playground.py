@@ -46,6 +46,16 @@ def page(browser):
     assert not problems
 
 
+def test_the_documentation_page_calls_a_route_and_no_other_host(page, server):
+    page.goto(f"{server.url}/docs")
+    operation = page.locator("#operations-texts-translate")
+    operation.click()
+    operation.get_by_role("button", name="Try it out").click()
+    with page.expect_response(f"{server.url}/translate") as answer:
+        operation.get_by_role("button", name="Execute").click()
+    assert "translatedText" in answer.value.json()
+
+
 def pick(page, data, name="cat.png"):
     page.locator("#drop").wait_for()
     page.set_input_files("#file", {"name": name, "mimeType": "image/png", "buffer": data})

@@ -12,6 +12,7 @@ from PIL import Image
 from benchmarks.load import send_all, serving
 from benchmarks.random_models import random_sentences
 from regard.export import export_bundle
+from regard.runtime.vision import pictures
 
 TEXT = "Good 🎉 morning. You read {the} book!\n\n- The train"
 SWELLING = {"q": "x " * 59_000, "glossary": {"x": "🎉" * 200}, "alternatives": 7}
@@ -52,6 +53,23 @@ def test_any_spelling_of_base64_is_read(client, photo, spell):
     for data in (photo() + bytes(extra) for extra in range(3)):
         expected = client.post("/classify", content=data).json()
         assert client.post("/classify", json={"inputs": spell(data)}).json() == expected
+
+
+def test_function_to_apply_turns_logits_into_scores(client, photo):
+    def scores(**request):
+        return np.array([each["score"] for each in client.post("/classify", **request).json()])
+
+    logits = scores(content=photo(), params={"top_k": 10, "function_to_apply": "none"})
+    usual = scores(content=photo(), params={"top_k": 10, "function_to_apply": ""})
+    assert usual == pytest.approx(np.exp(logits) / np.exp(logits).sum(), abs=1e-6)
+    hub = {"inputs": encoded(photo()), "parameters": {"top_k": 10, "function_to_apply": "sigmoid"}}
+    assert scores(json=hub) == pytest.approx(1 / (1 + np.exp(-logits)), abs=1e-6)
+
+
+def test_options_may_be_form_fields_or_stand_in_a_long_query(client, photo):
+    in_form = client.post("/classify?top_k=4", files={"file": photo()}, data={"top_k": 2})
+    in_query = client.post(f"/classify?top_k=2&filler={'x' * 30_000}", content=photo())
+    assert len(in_form.json()) == len(in_query.json()) == 2
 
 
 def test_a_bad_picture_in_a_batch_fails_alone(client, photo):
@@ -115,6 +133,9 @@ def test_the_texts_language_picks_among_models(bundles, checkpoints, command, tm
         for text, model in {"Nous allons au marché demain.": "french", "Hi": "t5"}.items():
             response = httpx.post(f"{server.url}/translate", data={"q": text, "target": "de"})
             assert response.headers["Regard-Model"].startswith(model)
+        files = {"q": ['{"a": "Nous allons au marché demain."}'] * 2, "format": "json"}
+        response = httpx.post(f"{server.url}/translate?target=de", json=files)
+        assert response.headers["Regard-Model"].startswith("french")
 
 
 @pytest.mark.parametrize(
@@ -194,6 +215,19 @@ def test_a_map_comes_as_a_png_when_asked_for(client, photo):
 
 
 @pytest.mark.parametrize(
+    ("format", "size", "opened"),
+    [("PNG", (2000, 1000), 1), ("JPEG", (500, 375), 1), ("JPEG", (4000, 3000), 2)],
+)
+def test_a_picture_is_opened_again_only_for_a_larger_scale(
+    nearby, photo, monkeypatch, format, size, opened
+):
+    calls, open_picture, client = [], pictures.open_picture, nearby("vit").client
+    monkeypatch.setattr(pictures, "open_picture", lambda *x: calls.append(1) or open_picture(*x))
+    drawn = client.post("/attention/image?format=png", content=photo(size=size, format=format))
+    assert (Image.open(io.BytesIO(drawn.content)).width, len(calls)) == (min(size[0], 2048), opened)
+
+
+@pytest.mark.parametrize(
     ("kind", "rows", "columns"),
     [
         ("cross", "target", "source"),
@@ -232,7 +266,10 @@ def test_the_server_describes_itself(client):
     ]
     english = {"code": "en", "name": "English", "targets": ["de", "fr"]}
     assert client.get("/languages").json()[0] == english
-    assert client.get("/healthz").status_code == 200
+    assert client.get("/healthz").json() == client.get("/health").json() == {"status": "ok"}
+    settings = client.get("/frontend/settings").json()
+    assert (settings["charLimit"], settings["keyRequired"]) == (1_000_000, False)
+    assert settings["language"]["target"] == {"code": "de", "name": "German"}
     assert len(client.get("/openapi.json").json()["paths"]) == 26
 
 

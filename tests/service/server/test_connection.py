@@ -70,7 +70,7 @@ def test_a_refusal_is_readable_to_a_client_that_first_sends_all(server):
 
 
 def test_a_body_that_will_be_refused_is_not_asked_for(client, connect):
-    head = b"POST /classify HTTP/1.1\r\nHost: x\r\nContent-Length: 99999999\r\nExpect: 100-continue\r\n\r\n"
+    head = post("/classify", b"", "Expect: 100-continue").replace(b"Length: 0", b"Length: 99999999")
     answer = connect(client, head).recv(4096)
     assert answer.startswith(b"HTTP/1.1 413")
     assert b"connection: close" in answer
