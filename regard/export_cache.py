@@ -10,12 +10,18 @@ from pathlib import Path
 import platformdirs
 
 from regard.bundle import checksum, is_bundle
+from regard.checkpoint_folders import (
+    ADAPTER_CONFIG_FILE,
+    CONFIG_FILE,
+    adapter_base,
+    trainer_checkpoint,
+)
 from regard.errors import ExportError
 from regard.export_options import OPTIONS_FILE, ExportOptions
 from regard.manifest import EXPORTER_VERSION
 
 EXPORT_MODULES = ("torch", "transformers", "onnx", "safetensors", "wordfreq")
-SOURCE_MARKS = ("config.json", "adapter_config.json", OPTIONS_FILE)
+SOURCE_MARKS = (CONFIG_FILE, ADAPTER_CONFIG_FILE, OPTIONS_FILE)
 CHECKPOINT_PATTERNS = (
     "*.json",
     "*.model",
@@ -23,11 +29,14 @@ CHECKPOINT_PATTERNS = (
     "merges.txt",
     "*.safetensors",
     "pytorch_model*.bin",
+    "adapter_model.bin",
 )
 
 
 def is_checkpoint(path: Path) -> bool:
-    return path.is_file() or any((path / each).is_file() for each in SOURCE_MARKS)
+    if path.is_file() or any((path / each).is_file() for each in SOURCE_MARKS):
+        return True
+    return trainer_checkpoint(path) is not None
 
 
 def bundle_of_checkpoint(path: Path, name: str) -> Path:
@@ -50,14 +59,25 @@ def _fingerprint(checkpoint: Path) -> str:
     """All that decides an export: the checkpoint, its options, and the files that those name."""
     options = ExportOptions.gather(checkpoint)
     paths = [checkpoint, *options.paths()]
-    if checkpoint.is_file():  # it may be an index of shards, or have a config beside it
-        paths += [checkpoint.parent] * (checkpoint.suffix in (".json", ".safetensors", ".bin"))
+    if folder := _model_folder(checkpoint):
+        paths.append(folder)
+        has_base = not options.base and (folder / ADAPTER_CONFIG_FILE).is_file()
+        if has_base and (base := adapter_base(folder)):
+            paths.append(Path(base))  # a hub model has no files here, and counts by its name
     files = [path for path in paths if path.is_file()]
     files += sorted(
         file for path in paths for each in CHECKPOINT_PATTERNS for file in path.glob(each)
     )
     sums = (f"{file.name} {checksum(file)}" for file in dict.fromkeys(files))
     return " ".join([options.model_dump_json(), *sums])
+
+
+def _model_folder(checkpoint: Path) -> Path | None:
+    """Finds the folder that an export reads. A bare file of weights has none."""
+    if checkpoint.is_file():  # it may be an index of shards, or have a config beside it
+        return checkpoint.parent if checkpoint.suffix in (".json", ".safetensors", ".bin") else None
+    chosen = trainer_checkpoint(checkpoint)
+    return chosen.folder if chosen else checkpoint
 
 
 def _cached(source: str, name: str, contents: str) -> Path:

@@ -15,8 +15,9 @@ import transformers
 from regard.bundle import Bundle, checksum
 from regard.errors import ExportError, first_line
 from regard.export.check import check
+from regard.export.checkpoints.assembling import assembled
 from regard.export.checkpoints.finding import Checkpoint, find_checkpoint
-from regard.export.checkpoints.reading import read_weights, unwrap
+from regard.export.checkpoints.reading import Weights, read_weights, unwrap
 from regard.export.graphs.writing import LOWERINGS, write_graphs
 from regard.export.oracle import NO_OUTSIDE_ORACLE, OWN_LAYERS
 from regard.export.recipe import Recipe
@@ -94,17 +95,17 @@ def make_recipe(checkpoint: Checkpoint, options: ExportOptions, samples: Path | 
             f"regard exports {', '.join(supported)}."
         )
     try:
-        with _quiet_transformers():
-            return _recipe_by_family(checkpoint, options, samples)
+        saved = read_weights(checkpoint.weight_files, options.ignore or ())
+        with _quiet_transformers(), assembled(checkpoint, saved) as (whole, weights):
+            return _recipe_by_family(whole, weights, options, samples)
     except (OSError, ValueError) as error:  # how transformers reports files that it cannot use
         raise ExportError(f"{checkpoint.source} cannot be loaded: {first_line(error)}") from error
 
 
 def _recipe_by_family(
-    checkpoint: Checkpoint, options: ExportOptions, samples: Path | None
+    checkpoint: Checkpoint, weights: Weights, options: ExportOptions, samples: Path | None
 ) -> Recipe:
     """A config names a translator's family. Otherwise one telling weight does."""
-    weights = read_weights(checkpoint.weight_files, options.ignore or ())
     for model_type, text in TEXT_FAMILIES.items():
         if checkpoint.model_type in (None, model_type) and (own := unwrap(weights, text.signature)):
             return translation_recipe(read_transformers(checkpoint, own, options), samples)

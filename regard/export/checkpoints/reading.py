@@ -26,7 +26,7 @@ LOSSES = ("criterion.", "loss.", "loss_fn.")
 def read_weights(files: Iterable[Path], ignore: Iterable[str] = ()) -> Weights:
     unused, weights = (*LOSSES, *ignore), {}
     for path in files:
-        for saved, tensor in _read_state(path).items():
+        for saved, tensor in read_state(path).items():
             name = ".".join(part for part in saved.split(".") if part not in WRAPPERS)
             if not (name.startswith(unused) or saved.startswith(unused)):
                 refusals.refuse_unapplied_weight(name, tensor)
@@ -61,7 +61,8 @@ def unwrap(weights: Weights, signature: str) -> Weights | None:
     return unwrapped
 
 
-def _read_state(path: Path) -> Mapping[str, Tensor]:
+def read_state(path: Path) -> Mapping[str, Tensor]:
+    """Reads one file's weights, under the names that they were saved with."""
     refusals.refuse_foreign_format(path)
     try:
         return _find_state(_load(path), path)
