@@ -31,7 +31,7 @@ def _t5_stack(stack: str) -> WeightTable:
     theirs, ours = f"{stack}.block.#.layer", f"{stack}.layers.#"
     attentions = [("SelfAttention", "attention"), ("EncDecAttention", "cross_attention")]
     table = {
-        f"{stack}.embed_tokens": None,  # a copy of `shared`
+        f"{stack}.embed_tokens.weight": f"{stack}.embedding",
         f"{stack}.block.0.layer.0.SelfAttention.relative_attention_bias": f"{stack}.positions",
         # The first checkpoints carry this weight, which no version of the model reads.
         f"{stack}.block.0.layer.1.EncDecAttention.relative_attention_bias": None,
@@ -91,13 +91,18 @@ def _t5(config: Any, weights: Weights, max_source_tokens: int | None) -> Encoder
         final_norm=True,
         rms_norm=True,
         norm_epsilon=config.layer_norm_epsilon,
-        logit_scale=config.d_model**-0.5 if config.scale_decoder_outputs else 1.0,
+        logit_scale=config.d_model**-0.5 if _scales_outputs(config) else 1.0,
         scaled_attention=False,
         relative_positions=(
             config.relative_attention_num_buckets,
             config.relative_attention_max_distance,
         ),
     )
+
+
+def _scales_outputs(config: Any) -> bool:
+    """The first T5 shrinks what its tied head reads. T5 v1.1 and mT5 have heads of their own."""
+    return bool(getattr(config, "scale_decoder_outputs", False))
 
 
 def _like_bart(
@@ -156,8 +161,8 @@ def check_ties(config: Any, saved_config: dict[str, Any], weights: Weights) -> N
     tied = ["shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight"]
     if not getattr(config, "share_encoder_decoder_embeddings", True):
         tied = tied[2:]
-    # transformers 5 saves T5 v1.1 as tied, though it has a head of its own.
-    if getattr(config, "scale_decoder_outputs", True):
+    # transformers 5 saves T5 v1.1 and mT5 as tied, though they have heads of their own.
+    if _scales_outputs(config) or not hasattr(config, "feed_forward_proj"):
         tied.append("lm_head.weight")
     saved = [name for name in tied if name in weights]
     for name in saved[1:]:
@@ -175,6 +180,8 @@ class TextFamily:
     table: WeightTable
     configure: Callable[[Any, Weights, int | None], EncoderDecoderConfig]
     """Also adds the weights that transformers computes and does not save."""
+    prompted: bool = False
+    """Whether a prefix tells it its task."""
 
     def load(self, config: Any, saved: Weights, max_source_tokens: int | None) -> EncoderDecoder:
         weights = rename(saved, self.table)
@@ -187,12 +194,19 @@ class TextFamily:
         return build(lambda: EncoderDecoder(own), weights)
 
 
+_T5 = TextFamily("encoder.block.0.layer.0.SelfAttention.q.weight", T5_WEIGHTS, _t5, prompted=True)
 _LIKE_BART = "encoder.layers.0.self_attn.q_proj.weight"
 TEXT_FAMILIES = {
-    "t5": TextFamily("encoder.block.0.layer.0.SelfAttention.q.weight", T5_WEIGHTS, _t5),
+    "t5": _T5,
+    "mt5": _T5,
     "marian": TextFamily(_LIKE_BART, BART_WEIGHTS, partial(_like_bart, _marian_sinusoids)),
     "bart": TextFamily(
         _LIKE_BART, BART_WEIGHTS, partial(_like_bart, _learned, embedding_norm=True)
+    ),
+    "mbart": TextFamily(
+        _LIKE_BART,
+        BART_WEIGHTS,
+        partial(_like_bart, _learned, embedding_norm=True, pre_norm=True, final_norm=True),
     ),
     "m2m_100": TextFamily(
         _LIKE_BART,

@@ -17,6 +17,8 @@ from regard.runtime.text.languages import closest, find_pairs, standard_code
 _ENGLISH = babel.Locale("en")
 _UNNAMED = "und"
 _NLLB_CODE = re.compile(r"[a-z]{3}_[A-Z][a-z]{3}")
+# MADLAD's other tags name a script, a region or a task.
+_MADLAD_TAG = re.compile(r"<2([a-z]{2,3}(?:_[A-Z][a-z]{3})?(?:_[A-Z]{2})?)>")
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Languages:
     @property
     def names(self) -> dict[str, str]:
         codes = (code for each in self.directions for code in (*each.sources, *each.targets))
-        return {code: _name(code) for code in codes}
+        return {code: _name(code) for code in dict.fromkeys(codes)}
 
 
 def declared_languages(config: Any, tokenizer: Any) -> Languages:
@@ -40,6 +42,8 @@ def declared_languages(config: Any, tokenizer: Any) -> Languages:
         return Languages([everything], {code: ids[name] for code, name in own.items()}, own)
     if hasattr(tokenizer, "source_lang"):
         return Languages(_marian_directions(tokenizer))
+    if tagged := _madlad_directions(tokenizer):
+        return Languages(tagged)
     tasks = getattr(config, "task_specific_params", None) or {}
     return Languages(
         [
@@ -115,6 +119,16 @@ def _marian_directions(tokenizer: Any) -> list[Direction]:
         ]
     targets = _languages([str(tokenizer.target_lang)])
     return [Direction(sources=sources, targets=targets)] if sources and targets else []
+
+
+def _madlad_directions(tokenizer: Any) -> list[Direction]:
+    """A tag such as `<2de>` names the target, and any of the languages may be the source."""
+    tags = filter(None, map(_MADLAD_TAG.fullmatch, tokenizer.get_vocab()))
+    own = _shortest_codes(sorted(tag[1] for tag in tags))
+    return [
+        Direction(sources=list(own), targets=[code], prefix=f"<2{tag}> ")
+        for code, tag in own.items()
+    ]
 
 
 def _languages(codes: Sequence[str]) -> list[str]:

@@ -14,8 +14,13 @@ from regard.export.oracle import TRANSFORMERS, load_oracle
 from regard.export.translation.families import TEXT_FAMILIES, check_ties
 from regard.export.translation.generation import read_generation
 from regard.export.translation.languages import Languages, choose_languages, declared_languages
+from regard.export.translation.mbart import fix_pair
 from regard.export.translation.source import Example, TranslatorSource
-from regard.export.translation.vocabularies import from_transformers
+from regard.export.translation.vocabularies import (
+    ends_with_language,
+    from_transformers,
+    mend_unknown_token,
+)
 from regard.export_options import ExportOptions, TextOptions
 from regard.runtime.text.languages import LanguagePair
 
@@ -36,16 +41,21 @@ def read_transformers(
         raise ExportError(f"{checkpoint.source} has no tokenizer; save it beside the model.")
     config = transformers.AutoConfig.from_pretrained(checkpoint.folder)
     tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint.folder)
-    languages = choose_languages(declared_languages(config, tokenizer), options, model_type == "t5")
-    check_ties(config, checkpoint.config, weights)
-    model = TEXT_FAMILIES[model_type].load(config, weights, options.max_source_tokens)
-    model_class = transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING[type(config)]
-    oracle = load_oracle(model_class, config, checkpoint, weights)
+    mend_unknown_token(tokenizer)
     # Older checkpoints keep these settings in their config.
     name = GENERATION_FILE if (checkpoint.folder / GENERATION_FILE).is_file() else "config.json"
-    oracle.generation_config = transformers.GenerationConfig.from_pretrained(
-        checkpoint.folder, name
-    )
+    settings = transformers.GenerationConfig.from_pretrained(checkpoint.folder, name)
+    family, declared = TEXT_FAMILIES[model_type], declared_languages(config, tokenizer)
+    if ends_with_language(tokenizer):
+        languages = fix_pair(declared, options, tokenizer, settings)
+    else:
+        languages = choose_languages(declared, options, family.prompted)
+    if not checkpoint.adapter:  # which may change one of two tied weights
+        check_ties(config, checkpoint.config, weights)
+    model = family.load(config, weights, options.max_source_tokens)
+    model_class = transformers.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING[type(config)]
+    oracle = load_oracle(model_class, config, checkpoint, weights)
+    oracle.generation_config = settings
     own, target = from_transformers(tokenizer)
     _check_added_tokens(tokenizer, own)
     return TranslatorSource(
@@ -54,7 +64,7 @@ def read_transformers(
         own,
         target,
         languages,
-        read_generation(oracle.generation_config, config, options.beam_size),
+        read_generation(settings, config, options.beam_size),
         TRANSFORMERS,
         partial(_translate, oracle, tokenizer, languages),
     )

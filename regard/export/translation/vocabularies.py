@@ -1,10 +1,12 @@
 """Brings every tokenizer into the one format that the runtime reads."""
 
+import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import tokenizers
+import transformers
 from sentencepiece import sentencepiece_model_pb2
 from tokenizers import decoders, models, normalizers, pre_tokenizers, processors
 from transformers.tokenization_utils_base import generate_merges
@@ -18,10 +20,13 @@ _PIECE, _TRAINER = _PROTOS.ModelProto.SentencePiece, _PROTOS.TrainerSpec
 
 
 def from_transformers(theirs: Any) -> tuple[tokenizers.Tokenizer, tokenizers.Tokenizer | None]:
-    """The source's tokenizer, and the target's if it needs its own. Neither adds a language."""
+    """The source's tokenizer, and the target's if it needs its own.
+
+    Neither adds a language in front, which is left to the runtime.
+    """
     if hasattr(theirs, "backend_tokenizer"):
         own, target = tokenizers.Tokenizer.from_str(theirs.backend_tokenizer.to_str()), None
-        if not hasattr(theirs, "src_lang"):
+        if not hasattr(theirs, "src_lang") or ends_with_language(theirs):
             return own, None
     elif hasattr(theirs, "spm_source"):  # Marian, whose vocabulary has both sides' pieces
         markers, ids = theirs.all_special_tokens, theirs.encoder | theirs.get_added_vocab()
@@ -36,6 +41,24 @@ def from_transformers(theirs: Any) -> tuple[tokenizers.Tokenizer, tokenizers.Tok
         raise ExportError(f"The tokenizer {type(theirs).__name__} is not supported.")
     frame(own, f"{{}} {theirs.eos_token}")
     return own, target
+
+
+def mend_unknown_token(theirs: Any) -> None:
+    """Makes a tokenizer read unknown characters as its own `<unk>`, as SentencePiece does.
+
+    transformers 5 gives every T5 the number 2 for those, which in MADLAD ends the sentence.
+    """
+    if not isinstance(theirs, transformers.T5Tokenizer):
+        return
+    definition = json.loads(theirs.backend_tokenizer.to_str())
+    if definition["model"]["unk_id"] != theirs.unk_token_id:
+        definition["model"]["unk_id"] = theirs.unk_token_id
+        theirs.backend_tokenizer.model = tokenizers.Tokenizer.from_str(json.dumps(definition)).model
+
+
+def ends_with_language(theirs: Any) -> bool:
+    """Whether a text's language follows it, as in the first mBART. mBART-50 puts it in front."""
+    return isinstance(theirs, transformers.MBartTokenizer)
 
 
 def from_file(path: Path) -> tokenizers.Tokenizer:

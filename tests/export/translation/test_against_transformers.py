@@ -1,10 +1,13 @@
 """Tiny random configs with real tokenizers, from a text to what `generate` writes."""
 
 import json
+import shutil
 
 import numpy as np
+import peft
 import pytest
 import safetensors.torch
+import sentencepiece
 import tokenizers
 import torch
 import transformers
@@ -29,12 +32,13 @@ SIZES |= {"encoder_attention_heads": 2, "decoder_attention_heads": 8}
 SIZES |= {"encoder_ffn_dim": 48, "decoder_ffn_dim": 40}
 
 
-def assert_same_as_generate(folder, bundle, source, target, prefix="", own=None):
+def assert_same_as_generate(folder, bundle, source, target, prefix="", own=None, start=False):
     oracle = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder, attn_implementation="eager")
     tokenizer, forced = transformers.AutoTokenizer.from_pretrained(folder), {}
     if own:
         tokenizer.src_lang = own[0]
-        forced = {"forced_bos_token_id": tokenizer.convert_tokens_to_ids(own[1])}
+        setting = "decoder_start_token_id" if start else "forced_bos_token_id"
+        forced = {setting: tokenizer.convert_tokens_to_ids(own[1])}
     expected = []
     for sentence in SENTENCES:
         ids = tokenizer(prefix + sentence, return_tensors="pt").input_ids
@@ -224,6 +228,106 @@ def test_nllb(tmp_path, corpus):
         texts = ["Das Wetter ist heute sehr schön.", "Il fait très beau aujourd'hui."]
         found = translator.translate_in_detail(texts, "en")
     assert [each.detected.language for each in found] == ["de", "fr"]
+
+
+def save_like_t5(folder, model_type, vocabulary_size, **settings):
+    """A model with a head of its own, beside the SentencePiece model that is in the folder."""
+    torch.manual_seed(0)
+    settings |= TOY["t5"] | {"vocab_size": vocabulary_size, "feed_forward_proj": "gated-gelu"}
+    config = transformers.AutoConfig.for_model(model_type, tie_word_embeddings=False, **settings)
+    model = transformers.AutoModelForSeq2SeqLM.from_config(config)
+    model.lm_head.weight = torch.nn.Parameter(model.lm_head.weight.clone())
+    randomize(model)
+    with torch.no_grad():
+        for name, weight in model.named_parameters():
+            weight *= config.d_kv**-0.5 if name.endswith(".q.weight") else 1
+        model.shared.weight.normal_()
+    model.save_pretrained(folder)
+    return folder
+
+
+def assert_has_every_precision(bundle):
+    checks = bundle.manifest.checks
+    assert (checks["fp16"].passed, checks["int8"].distance < 0.15) == (True, True)
+
+
+def test_mt5(tmp_path, train_pieces):
+    markers = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}
+    train_pieces(tmp_path / "spiece.model", "unigram", 346, byte_fallback=True, **markers)
+    (tmp_path / "tokenizer_config.json").write_text('{"extra_ids": 0}')
+    folder = save_like_t5(tmp_path, "mt5", 346)
+    with pytest.raises(ExportError, match="give --prefix"):
+        export_bundle(folder, tmp_path / "out", pair="en:sw")
+    bundle = export_bundle(folder, tmp_path / "out", pair="en:sw", prefix="to {target}: ")
+    assert_has_every_precision(bundle)
+    assert_same_as_generate(folder, bundle, "en", "sw", "to Swahili: ")
+
+
+def test_madlad(tmp_path, train_pieces):
+    tags = ["<2de>", "<2en>", "<2zh>", "<2zh_Hant>", "<2>", "<2Arab>", "<2CA>", "<2translate>"]
+    train_pieces(tmp_path / "spiece.model", "unigram", 98, user_defined_symbols=tags)
+    markers = {"extra_ids": 0, "pad_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(markers))
+    numbers = {"decoder_start_token_id": 0, "pad_token_id": 1, "eos_token_id": 2}
+    folder = save_like_t5(tmp_path, "t5", 98, **numbers)
+    # The published files keep their embeddings under the decoder's name alone.
+    published = shutil.copytree(folder, tmp_path / "published")
+    weights = safetensors.torch.load_file(folder / "model.safetensors")
+    weights["decoder.embed_tokens.weight"] = weights.pop("shared.weight")
+    safetensors.torch.save_file(weights, published / "model.safetensors", {"format": "pt"})
+    bundle = export_bundle(published, tmp_path / "out")
+    assert list(bundle.manifest.spec.language_names) == ["de", "en", "zh", "zh-Hant"]
+    assert_has_every_precision(bundle)
+    assert_same_as_generate(folder, bundle, "de", "zh-TW", "<2zh_Hant> ")
+    own = Tokenizer(bundle.read("tokenizer.json").decode())
+    pieces = sentencepiece.SentencePieceProcessor(model_file=str(tmp_path / "spiece.model"))
+    assert own.encode("<2de> the ☃ train", "en") == pieces.encode("<2de> the ☃ train", add_eos=True)
+
+
+def save_mbart(folder, train_pieces, tokenizer_class, **languages):
+    train_pieces(folder / "sentencepiece.bpe.model", "unigram")
+    tokenizer = tokenizer_class.from_pretrained(folder, **languages)
+    settings = {"vocab_size": len(tokenizer), "scale_embedding": True, "decoder_start_token_id": 2}
+    return save_like_bart(folder / "in", "mbart", tokenizer, {"num_beams": 3}, **settings)
+
+
+def test_mbart_50(tmp_path, train_pieces):
+    folder = save_mbart(tmp_path, train_pieces, transformers.MBart50Tokenizer)
+    bundle = export_bundle(folder, tmp_path / "out")
+    names = bundle.manifest.spec.language_names
+    assert (len(names), names["en"], names["zh"]) == (52, "English", "Chinese")
+    assert_has_every_precision(bundle)
+    assert_same_as_generate(folder, bundle, "fr_XX", "uk", own=("fr_XX", "uk_UA"))
+
+
+def test_mbart_serves_the_pair_that_it_was_saved_with(tmp_path, train_pieces):
+    languages = {"src_lang": "de_DE", "tgt_lang": "ro_RO"}
+    folder = save_mbart(tmp_path, train_pieces, transformers.MBartTokenizer, **languages)
+    bundle = export_bundle(folder, tmp_path / "out")
+    assert list(bundle.manifest.spec.language_names) == ["de", "ro"]
+    assert_has_every_precision(bundle)
+    assert_same_as_generate(folder, bundle, "de", "ro", own=("de_DE", "ro_RO"), start=True)
+
+
+def test_mbart_is_told_its_one_pair(tmp_path, train_pieces):
+    folder = save_mbart(tmp_path, train_pieces, transformers.MBartTokenizer)
+    for pairs in (None, ["en:ro", "ro:en"]):
+        with pytest.raises(ExportError, match="serves one language pair"):
+            export_bundle(folder, tmp_path / "out", pair=pairs)
+    bundle = export_bundle(folder, tmp_path / "out", precisions=[], pair="fr:et")
+    assert_same_as_generate(folder, bundle, "fr", "et", own=("fr_XX", "et_EE"), start=True)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning:peft")
+def test_an_adapter_for_mbart_50(tmp_path, train_pieces):
+    folder = save_mbart(tmp_path, train_pieces, transformers.MBart50Tokenizer)
+    targets = ["q_proj", "out_proj", "fc1", "embed_tokens"]
+    config = peft.LoraConfig(target_modules=targets, lora_alpha=1, init_lora_weights=False)
+    model = peft.get_peft_model(transformers.AutoModelForSeq2SeqLM.from_pretrained(folder), config)
+    model.save_pretrained(tmp_path / "lora")
+    bundle = export_bundle(tmp_path / "lora", tmp_path / "out", precisions=[], pair="fr:uk")
+    model.save_pretrained(folder)  # where transformers lays it over the base by itself
+    assert_same_as_generate(folder, bundle, "fr", "uk", own=("fr_XX", "uk_UA"))
 
 
 def test_a_trainers_file_borrows_its_base_and_takes_new_pairs(checkpoints, tmp_path):
