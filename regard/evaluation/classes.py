@@ -22,9 +22,9 @@ class Classes:
         exact, loose, named, numbered = self._ways
         for index, label in enumerate(labels):
             exact[label].add(index)
-            loose[_loosely(label)].add(index)
+            loose[loosely(label)].add(index)
             for name in label.split(","):
-                named[_loosely(name)].add(index)
+                named[loosely(name)].add(index)
             numbered[str(index)].add(index)
         self._example = labels[0]
 
@@ -45,7 +45,7 @@ class Classes:
         """Called once every name has been found."""
 
     def _fitting(self, name: str) -> set[int]:
-        keys = name, _loosely(name), _loosely(name), _as_number(name)
+        keys = name, loosely(name), loosely(name), _as_number(name)
         return next(filter(None, map(dict.get, self._ways, keys)), set())
 
 
@@ -58,14 +58,14 @@ class YesOrNo(Classes):
         self._has_positive = False
 
     def knows(self, name: str) -> bool:
-        return _loosely(_as_number(name)) in _ANSWERS or super().knows(name)
+        return yes_or_no(name) is not None or super().knows(name)
 
     def find(self, name: str, place: str) -> int:
         if self.knows(name):
-            answer = _ANSWERS.get(_loosely(_as_number(name)), POSITIVE)
+            answer = NEGATIVE if yes_or_no(name) is False else POSITIVE
             self._has_positive |= answer == POSITIVE
             return answer
-        if self._other and _loosely(self._other) != _loosely(name):
+        if self._other and loosely(self._other) != loosely(name):
             raise self._unknown(f"{self._other!r} or {name!r}", place)
         self._other, self._other_place = name, place
         return NEGATIVE
@@ -85,9 +85,16 @@ def classes_of(labels: Sequence[str]) -> Classes:
     return YesOrNo(labels[0]) if len(labels) == 1 else Classes(labels)
 
 
+def yes_or_no(mark: str) -> bool | None:
+    """Reads a mark such as `1`, `0.0`, `yes` or `FALSE`. Anything else gives None."""
+    answer = _ANSWERS.get(loosely(_as_number(mark)))
+    return None if answer is None else answer == POSITIVE
+
+
 def _as_number(name: str) -> str:
-    return re.sub(r"^0+(?=\d)|\.0+$", "", name)
+    return re.sub(r"^0+(?=\d)|\.0*$", "", name)
 
 
-def _loosely(name: str) -> str:
+def loosely(name: str) -> str:
+    """Spells a name so that case, underscores and spacing do not matter."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())

@@ -1,12 +1,16 @@
 """Reads labelled pictures and parallel text, as people keep them."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from regard.bundle import checksum
 from regard.errors import InputError
 from regard.evaluation.classes import Classes, classes_of
 from regard.evaluation.label_tables import read_labels
+from regard.evaluation.multi_label_tables import read_label_sets
+from regard.evaluation.value_tables import read_values, to_number
 from regard.runtime.vision.folders import find_pictures
 from regard.text_files import read_lines
 from regard.text_pairs import read_pairs
@@ -17,10 +21,41 @@ TABLE_NAMES = ("labels.tsv", "labels.csv")
 def labelled_pictures(paths: Sequence[Path], labels: Sequence[str]) -> list[tuple[Path, int]]:
     """Each path is a folder with a folder per class, or a table of file names and classes."""
     classes, found = classes_of(labels), list[tuple[Path, int]]()
-    for path in paths:
-        table = next((each for name in TABLE_NAMES if (each := path / name).is_file()), path)
-        found += _from_folders(path, classes) if table.is_dir() else read_labels(table, classes)
+    for path in map(_table_or_folder, paths):
+        if path.is_dir():
+            found += [(file, classes.find(x.name, str(x))) for file, x in _by_folder(path)]
+        else:
+            found += read_labels(path, classes)
     classes.finish()
+    return found
+
+
+def multi_label_pictures(
+    paths: Sequence[Path], labels: Sequence[str]
+) -> list[tuple[Path, list[bool]]]:
+    """Reads whether each picture has each class. One that is listed again gains more classes."""
+    found: dict[Path, set[int]] = defaultdict(set)
+    for path in map(_table_or_folder, paths):
+        entries = (
+            _copies_by_folder(path, labels) if path.is_dir() else read_label_sets(path, labels)
+        )
+        for file, indices in entries:
+            found[file] |= indices
+    return [(file, [n in found[file] for n in range(len(labels))]) for file in found]
+
+
+def valued_pictures(
+    paths: Sequence[Path], outputs: Sequence[str]
+) -> list[tuple[Path, list[float]]]:
+    """Reads a regression's values from tables, or a single one from the names of folders."""
+    found: list[tuple[Path, list[float]]] = []
+    for path in map(_table_or_folder, paths):
+        if not path.is_dir():
+            found += read_values(path, outputs)
+        elif len(outputs) == 1:
+            found += [(file, [to_number(x.name, str(x))]) for file, x in _by_folder(path)]
+        else:
+            raise InputError(f"The model has {len(outputs)} outputs; name a table of their values.")
     return found
 
 
@@ -43,11 +78,24 @@ def parallel_text(paths: Sequence[Path]) -> tuple[list[str], list[str]]:
     return [source for source, _ in pairs], [reference for _, reference in pairs]
 
 
-def _from_folders(root: Path, classes: Classes) -> Iterator[tuple[Path, int]]:
+def _table_or_folder(path: Path) -> Path:
+    return next((each for name in TABLE_NAMES if (each := path / name).is_file()), path)
+
+
+def _by_folder(root: Path) -> Iterator[tuple[Path, Path]]:
+    """Yields each picture with the folder, just inside `root`, that names its class."""
     for file in find_pictures(root):
         folder, *rest = file.relative_to(root).parts
         if not os.path.isfile(file):  # noqa: PTH113
             raise InputError(f"{file} cannot be read; it is a closed folder or a broken link.")
         if not rest:
             raise InputError(f"{file} lies in no class's folder; move it, or name a labels file.")
-        yield file, classes.find(folder, str(root / folder))
+        yield file, root / folder
+
+
+def _copies_by_folder(root: Path, labels: Sequence[str]) -> Iterator[tuple[Path, set[int]]]:
+    """Yields the same file for all copies of a picture, which lie in its classes' folders."""
+    classes, originals = Classes(labels), dict[tuple[str, str], Path]()
+    for file, folder in _by_folder(root):
+        original = originals.setdefault((file.name, checksum(file)), file)
+        yield original, {classes.find(folder.name, str(folder))}
