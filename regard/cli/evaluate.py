@@ -18,6 +18,9 @@ from regard.settings import ModelSettings
 @click.command("eval")
 @click.argument("model")
 @click.argument("paths", metavar="DATA...", nargs=-1, required=True, type=EXISTING)
+@click.option(
+    "--pictures", type=EXISTING, help="Where a table's pictures are. [default: beside it]"
+)
 @click.option("--target", help="The references' language. [default: their file's suffix]")
 @click.option("--source", default="auto", show_default=True, help="The sources' language.")
 @click.option("--beam-size", type=int, help="1 to 8. [default: the checkpoint's]")
@@ -33,6 +36,7 @@ from regard.settings import ModelSettings
 def evaluate(
     model: str,
     paths: list[Path],
+    pictures: Path | None,
     target: str | None,
     source: str,
     beam_size: int | None,
@@ -54,7 +58,7 @@ def evaluate(
     device, entry = find_device(settings.device, settings.threads), catalog.resolve_one(model)
     spec = entry.bundle.manifest.spec
     data = (
-        pictures_for(spec, paths)
+        pictures_for(spec, paths, pictures)
         if isinstance(spec, Classification)
         else Texts(paths, spec, source, target, beam_size=beam_size)
     )

@@ -92,7 +92,7 @@ def yes_or_no(mark: str) -> bool | None:
 
 
 def _as_number(name: str) -> str:
-    return re.sub(r"^0+(?=\d)|\.0*$", "", name)
+    return re.sub(r"^0+(?=\d)|(?<=\d)(\.0*)?([eE]\+0+)?$", "", name)
 
 
 def loosely(name: str) -> str:

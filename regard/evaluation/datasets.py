@@ -10,6 +10,7 @@ from regard.errors import InputError
 from regard.evaluation.classes import Classes, classes_of
 from regard.evaluation.label_tables import read_labels
 from regard.evaluation.multi_label_tables import read_label_sets
+from regard.evaluation.picture_tables import read_picture_table
 from regard.evaluation.value_tables import read_values, to_number
 from regard.runtime.vision.folders import find_pictures
 from regard.text_files import read_lines
@@ -18,40 +19,46 @@ from regard.text_pairs import read_pairs
 TABLE_NAMES = ("labels.tsv", "labels.csv")
 
 
-def labelled_pictures(paths: Sequence[Path], labels: Sequence[str]) -> list[tuple[Path, int]]:
-    """Each path is a folder with a folder per class, or a table of file names and classes."""
+def labelled_pictures(
+    paths: Sequence[Path], labels: Sequence[str], pictures: Path | None = None
+) -> list[tuple[Path, int]]:
+    """Reads folders with a folder per class, and tables of file names and classes.
+
+    A table's names start from `pictures`, or else from its own folder.
+    """
     classes, found = classes_of(labels), list[tuple[Path, int]]()
     for path in map(_table_or_folder, paths):
         if path.is_dir():
             found += [(file, classes.find(x.name, str(x))) for file, x in _by_folder(path)]
         else:
-            found += read_labels(path, classes)
+            found += read_labels(read_picture_table(path, pictures), classes)
     classes.finish()
     return found
 
 
 def multi_label_pictures(
-    paths: Sequence[Path], labels: Sequence[str]
+    paths: Sequence[Path], labels: Sequence[str], pictures: Path | None = None
 ) -> list[tuple[Path, list[bool]]]:
     """Reads whether each picture has each class. One that is listed again gains more classes."""
     found: dict[Path, set[int]] = defaultdict(set)
     for path in map(_table_or_folder, paths):
-        entries = (
-            _copies_by_folder(path, labels) if path.is_dir() else read_label_sets(path, labels)
-        )
+        if path.is_dir():
+            entries = _copies_by_folder(path, labels)
+        else:
+            entries = read_label_sets(read_picture_table(path, pictures), labels)
         for file, indices in entries:
             found[file] |= indices
     return [(file, [n in found[file] for n in range(len(labels))]) for file in found]
 
 
 def valued_pictures(
-    paths: Sequence[Path], outputs: Sequence[str]
+    paths: Sequence[Path], outputs: Sequence[str], pictures: Path | None = None
 ) -> list[tuple[Path, list[float]]]:
     """Reads a regression's values from tables, or a single one from the names of folders."""
     found: list[tuple[Path, list[float]]] = []
     for path in map(_table_or_folder, paths):
         if not path.is_dir():
-            found += read_values(path, outputs)
+            found += read_values(read_picture_table(path, pictures), outputs)
         elif len(outputs) == 1:
             found += [(file, [to_number(x.name, str(x))]) for file, x in _by_folder(path)]
         else:

@@ -5,22 +5,21 @@ from pathlib import Path
 
 from regard.errors import InputError
 from regard.evaluation.classes import Classes
-from regard.evaluation.picture_tables import PictureTable, cell, incomplete, read_picture_table
+from regard.evaluation.picture_tables import PictureTable, cell, incomplete
 
 # In order of preference.
 CLASS_HEADINGS = ("label", "class", "category", "target", "class name", "labels", "class id")
 
 
-def read_labels(path: Path, classes: Classes) -> Iterator[tuple[Path, int]]:
-    table = read_picture_table(path)
+def read_labels(table: PictureTable, classes: Classes) -> Iterator[tuple[Path, int]]:
     for row in table.rows:
         if len(row.cells) < 2 or not cell(row, table.file_column):
-            raise incomplete(path, row)
+            raise incomplete(table.path, row)
     columns = _class_columns(table, classes)
     for row in table.rows:
         file = table.file(row)
         if not (name := table.joined(row, columns)):
-            raise incomplete(path, row)
+            raise incomplete(table.path, row)
         yield file, classes.find(name, table.place(row))
 
 

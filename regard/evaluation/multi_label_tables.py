@@ -8,7 +8,7 @@ from pathlib import Path
 from regard.errors import InputError
 from regard.evaluation.classes import Classes, loosely, yes_or_no
 from regard.evaluation.label_tables import CLASS_HEADINGS
-from regard.evaluation.picture_tables import PictureTable, cell, read_picture_table
+from regard.evaluation.picture_tables import PictureTable, cell
 from regard.tables import Row
 
 LIST_HEADINGS = ("labels", "tags", "classes", "categories", *CLASS_HEADINGS)
@@ -19,8 +19,8 @@ _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 _MINUS_ONE = re.compile(r"-1([.,]0+)?")
 
 
-def read_label_sets(path: Path, labels: Sequence[str]) -> Iterator[tuple[Path, set[int]]]:
-    table, classes = read_picture_table(path), Classes(labels)
+def read_label_sets(table: PictureTable, labels: Sequence[str]) -> Iterator[tuple[Path, set[int]]]:
+    classes = Classes(labels)
     if columns := _columns_by_class(table, classes, labels):
         marks = [[cell(row, n) for n in columns] for row in table.rows]
         sets = _marked(table, marks)

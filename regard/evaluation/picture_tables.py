@@ -1,8 +1,11 @@
 """Splits a table with a picture on each line, which may have a header and other columns."""
 
 import os
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from regard.errors import InputError
 from regard.evaluation.classes import loosely
@@ -13,12 +16,40 @@ DELIMITERS = "\t;,| "
 
 
 @dataclass(frozen=True)
+class PictureFolder:
+    """Where a table's file names start."""
+
+    path: Path
+    table: Path
+
+    @cached_property
+    def by_id(self) -> dict[str, list[Path]]:
+        """The pictures just inside it, by their names without a suffix."""
+        found = defaultdict(list)
+        for file in sorted(self.path.glob("*")):
+            if is_picture_name(file.name):
+                found[file.stem].append(file)
+        return dict(found)
+
+    def file(self, name: str) -> Path:
+        return self.path / name.replace("\\", "/")
+
+    def has(self, name: str) -> bool:
+        """Unlike `Path.is_file`, this takes a cell that is too long for a name."""
+        return os.path.isfile(self.file(name))  # noqa: PTH113
+
+    def is_file_name(self, text: str) -> bool:
+        return is_picture_name(text) or (self.has(text) and self.file(text) != self.table)
+
+
+@dataclass(frozen=True)
 class PictureTable:
     path: Path
     delimiter: str
     header: list[str]
     rows: list[Row]
     file_column: int
+    folder: PictureFolder
 
     @property
     def other_columns(self) -> list[int]:
@@ -31,9 +62,17 @@ class PictureTable:
     def file(self, row: Row) -> Path:
         if not (name := cell(row, self.file_column)):
             raise incomplete(self.path, row)
-        if not (file := _file(name, self.path)).is_file():
-            raise InputError(f"{self.place(row)}: {file} does not exist.")
-        return file
+        if self.folder.has(name):
+            return self.folder.file(name)
+        match self.folder.by_id.get(name, []):
+            case [file]:
+                return file
+            case [first, second, *_]:
+                raise InputError(f"{self.place(row)}: {name} may be {first.name} or {second.name}.")
+        raise InputError(
+            f"{self.place(row)}: {self.folder.file(name)} does not exist; if the pictures lie in "
+            "another folder, name it with --pictures."
+        )
 
     def headed(self, *headings: str) -> int | None:
         """Finds the column under the first of these headings that the table has."""
@@ -51,27 +90,19 @@ class PictureTable:
         return delimiter.join(filter(None, row.cells[columns]))
 
 
-def read_picture_table(path: Path) -> PictureTable:
-    """Splits by the delimiter that first gives a picture's name beside something else.
-
-    Whatever stands above the first picture's name is a header.
-    """
-    text, readings = read_table(path), []
-    for delimiter in DELIMITERS:
-        rows = split_rows(text, delimiter)
-        for index, (line, cells) in enumerate(rows):
-            if len(cells) > 1 and any(_names_file(each, path) for each in cells):
-                found = any(_exists(each, path) for each in cells)
-                readings.append(((not found, line), delimiter, rows, index))
-                break
-    if not readings:
-        raise InputError(f"{path} has no line with a picture's file name and its class.")
-    _, delimiter, rows, first_full = min(readings, key=lambda reading: reading[0])
-    file_column = next(n for n, x in enumerate(rows[first_full].cells) if _names_file(x, path))
-    start = next((n for n, row in enumerate(rows[:first_full]) if _is_entry(row, path)), first_full)
-    entries = [row for row in rows[start:] if not _is_comment(row, path)]
-    header = rows[start - 1].cells if start else []
-    return PictureTable(path, delimiter, header, entries or rows[start:], file_column)
+def read_picture_table(path: Path, pictures: Path | None = None) -> PictureTable:
+    """Splits a table whose file names start from `pictures`, or else from its own folder."""
+    text, folder = read_table(path), PictureFolder(pictures or path.parent, path)
+    splits = {delimiter: split_rows(text, delimiter) for delimiter in DELIMITERS}
+    if not (layout := _by_file_names(splits, folder) or _by_ids(splits, folder)):
+        raise InputError(
+            f"{path} has no line with a picture's file name and its class; if the pictures lie "
+            "in another folder, name it with --pictures."
+        )
+    rows = splits[layout.delimiter]
+    header, rows = rows[layout.start - 1].cells if layout.start else [], rows[layout.start :]
+    entries = [row for row in rows if not _is_comment(row, folder)]
+    return PictureTable(path, layout.delimiter, header, entries or rows, layout.file_column, folder)
 
 
 def cell(row: Row, column: int) -> str:
@@ -84,22 +115,52 @@ def incomplete(path: Path, row: Row) -> InputError:
     )
 
 
-def _file(name: str, table: Path) -> Path:
-    return table.parent / name.replace("\\", "/")
+class _Layout(NamedTuple):
+    delimiter: str
+    file_column: int
+    start: int
+    """How many rows stand above the first picture's. The last of them is the header."""
 
 
-def _exists(name: str, table: Path) -> bool:
-    """Unlike `Path.is_file`, this takes a cell that is too long for a name."""
-    return os.path.isfile(_file(name, table))  # noqa: PTH113
+def _by_file_names(splits: dict[str, list[Row]], folder: PictureFolder) -> _Layout | None:
+    """Takes the delimiter that first gives a picture's name beside something else."""
+    readings = []
+    for delimiter, rows in splits.items():
+        for line, cells in rows:
+            if len(cells) > 1 and any(map(folder.is_file_name, cells)):
+                column = next(n for n, each in enumerate(cells) if folder.is_file_name(each))
+                readings.append(((not any(map(folder.has, cells)), line), delimiter, column))
+                break
+    if not readings:
+        return None
+    _, delimiter, column = min(readings, key=lambda reading: reading[0])
+    starts = (n for n, row in enumerate(splits[delimiter]) if _is_entry(row, folder))
+    return _Layout(delimiter, column, next(starts, 0))
 
 
-def _names_file(text: str, table: Path) -> bool:
-    return is_picture_name(text) or (_exists(text, table) and _file(text, table) != table)
+def _by_ids(splits: dict[str, list[Row]], folder: PictureFolder) -> _Layout | None:
+    """Takes the column with the most names of pictures that lack only their suffix."""
+    found: dict[tuple[str, int], set[str]] = defaultdict(set)
+    for delimiter, rows in splits.items():
+        for cells in (row.cells for row in rows if len(row.cells) > 1):
+            for column, text in enumerate(cells):
+                if text in folder.by_id:
+                    found[delimiter, column].add(text)
+    if not found:
+        return None
+    delimiter, column = max(found, key=lambda key: len(found[key]))
+    most = len(found[delimiter, column])
+    if sum(key[0] == delimiter and len(ids) == most for key, ids in found.items()) > 1:
+        raise InputError(f"{folder.table}: two columns could name the pictures; add the suffixes.")
+    # An id whose picture is missing must not pass for a heading, and few headings have a digit.
+    names = (cell(row, column) for row in splits[delimiter])
+    start = next(n for n, x in enumerate(names) if x in folder.by_id or any(map(str.isdigit, x)))
+    return _Layout(delimiter, column, start)
 
 
-def _is_entry(row: Row, table: Path) -> bool:
-    return not _is_comment(row, table) and any(_names_file(each, table) for each in row.cells)
+def _is_entry(row: Row, folder: PictureFolder) -> bool:
+    return not _is_comment(row, folder) and any(map(folder.is_file_name, row.cells))
 
 
-def _is_comment(row: Row, table: Path) -> bool:
-    return row.cells[0].startswith("#") and not _exists(row.cells[0], table)
+def _is_comment(row: Row, folder: PictureFolder) -> bool:
+    return row.cells[0].startswith("#") and not folder.has(row.cells[0])

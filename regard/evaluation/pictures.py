@@ -73,14 +73,17 @@ class Regression(Pictures):
         return findings.regression(self._files, self._labels, self._actual, np.stack(answers))
 
 
-def pictures_for(spec: Classification, paths: Sequence[Path]) -> Pictures:
-    """Reads a data set in the form that this model's head calls for."""
+def pictures_for(spec: Classification, paths: Sequence[Path], folder: Path | None) -> Pictures:
+    """Reads a data set in the form that this model's head calls for.
+
+    `folder` is where the file names in tables start, if not beside them.
+    """
     if not (labels := spec.labels):
         raise InputError("The model has no head, so it has no answers to measure.")
     if spec.scores == "none":
-        return Regression(datasets.valued_pictures(paths, labels), labels)
+        return Regression(datasets.valued_pictures(paths, labels, folder), labels)
     if len(labels) == 1:
-        return OneLogit(datasets.labelled_pictures(paths, labels), labels)
+        return OneLogit(datasets.labelled_pictures(paths, labels, folder), labels)
     if spec.scores == "sigmoid":
-        return MultiLabel(datasets.multi_label_pictures(paths, labels), labels)
-    return OneOfMany(datasets.labelled_pictures(paths, labels), labels)
+        return MultiLabel(datasets.multi_label_pictures(paths, labels, folder), labels)
+    return OneOfMany(datasets.labelled_pictures(paths, labels, folder), labels)

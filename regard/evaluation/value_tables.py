@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from regard.errors import InputError
-from regard.evaluation.picture_tables import PictureTable, cell, read_picture_table
+from regard.evaluation.picture_tables import PictureTable, cell
 
 # In order of preference.
 VALUE_HEADINGS = ("label", "target", "value", "score", "labels", "y")
@@ -14,8 +14,7 @@ _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
-def read_values(path: Path, outputs: Sequence[str]) -> Iterator[tuple[Path, list[float]]]:
-    table = read_picture_table(path)
+def read_values(table: PictureTable, outputs: Sequence[str]) -> Iterator[tuple[Path, list[float]]]:
     columns = _value_columns(table, outputs)
     for row in table.rows:
         if table.header and len(row.cells) > len(table.header):

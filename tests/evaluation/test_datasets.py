@@ -54,6 +54,26 @@ def test_a_doubtful_line_is_named(table, message, folder):
         labelled_pictures([folder / "labels.tsv"], LABELS)
 
 
+def test_a_table_may_name_pictures_in_another_folder_without_their_suffix(tmp_path):
+    (images := tmp_path / "images").mkdir()
+    for name in ("0.jpg", "1.png", "2.jpg"):
+        (images / name).touch()
+    (table := tmp_path / "train.csv").write_text("label,id\n0,2\n0,1\n1,0")
+    with pytest.raises(InputError, match="--pictures"):
+        labelled_pictures([table], ["cat", "dog"])
+    found = labelled_pictures([table], ["cat", "dog"], images)
+    assert found == [(images / "2.jpg", 0), (images / "1.png", 0), (images / "0.jpg", 1)]
+    (images / "2.png").touch()
+    for text, message in {
+        "7,cat\n1,dog": "line 1: .*7 does not exist",
+        "1,0\n0,1": "two columns could name the pictures",
+        "2,cat": "2 may be 2.jpg or 2.png",
+    }.items():
+        table.write_text(text)
+        with pytest.raises(InputError, match=message):
+            labelled_pictures([table], ["cat", "dog"], images)
+
+
 def test_folders_name_classes_and_hidden_files_are_left_out(tmp_path):
     for name in ("1/a.jpg", "1/._a.jpg", "1/.cache/b.jpg", "tabby/more/c.heic", "1/Thumbs.db"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)

@@ -40,7 +40,7 @@ def by_name(entries):
         "\ufefffile,fold,tabby,cat,sea_lion\n<A>,1,0,0,0\n<B>,1,0.0,1.0,1.0\n<C>,0,1,,",
         "file;cat;Sea lion;tabby\n<A>;;;\n<B>;x;X;\n<C>;FALSE;no;TRUE",
         "3\ncat Sea_lion tabby\n<A> -1 -1 -1\n<B>  1  1 -1\n<C> -1 -1  1",
-        "<A> 0 0 0\n<B> 1 1 0\n<C> 0 0 1",
+        "<A> 0 0 0\n<B> 1 1 0\n<C> 0.0e+00 0 1.0e+00",
         "file,labels\n<A>,[0. 0. 0.]\n<B>,[1. 1. 0.]\n<C>,[0. 0. 1.]",
     ],
 )
