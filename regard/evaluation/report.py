@@ -44,8 +44,9 @@ def details(score: Score, most_rows: int) -> Iterator[Table]:
 
 
 def _classes(score: Score, most_rows: int, is_regression: bool) -> Table:
-    def weakness(figures: ClassFigures) -> float:
-        return (figures.metrics["MAE"] or 0) if is_regression else -(figures.metrics["F1"] or 0)
+    def weakness(figures: ClassFigures) -> tuple[float, int]:
+        error = (figures.metrics["MAE"] or 0) if is_regression else -(figures.metrics["F1"] or 0)
+        return error, figures.pictures
 
     shown, count = score.classes, len(score.classes)
     heading, title = ("output", "Outputs") if is_regression else ("class", "Classes")
