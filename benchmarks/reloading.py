@@ -32,7 +32,7 @@ class Outcome:
 
 
 def replace_under_load(versions, requests, workers, times, settle_s=0):
-    """Two bundles take turns, an even number of `times`. A request is a path and httpx's keywords."""
+    """Swap two bundles an even number of times. A request is a path and httpx's keywords."""
     serve = [sys.executable, "-m", "regard", "serve", "--drain-delay-s", 0, "--workers", workers]
     expected = _answers_of(versions, requests, serve)
     verdicts, done = Counter(), threading.Event()

@@ -167,11 +167,12 @@ def test_eval_judges_one_logit_at_a_half(photo, scores_of, tmp_path):
     assert score["value"] == 75
 
 
-def test_a_regression_is_shown_as_a_value_and_has_no_accuracy(photo, scores_of, tmp_path):
+def test_a_regression_is_shown_as_a_value_and_has_no_classes(photo, scores_of, tmp_path):
     bundle = one_output(tmp_path, problem_type="regression")
     (tmp_path / "a.png").write_bytes(photo())
     printed = run("classify", tmp_path / "a.png", "--model", bundle.folder).stdout.split()
     assert float(printed[-2]) == pytest.approx(scores_of(bundle, [photo()]).item(), rel=1e-4)
+    (tmp_path / "labels.csv").write_text("a.png,cat")
     assert b"is a regression" in run("eval", bundle.folder, tmp_path).stderr
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import shutil
 import warnings
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -14,12 +13,12 @@ import transformers
 
 from regard.bundle import Bundle, checksum
 from regard.errors import ExportError, first_line
-from regard.export.check import check
 from regard.export.checkpoints.assembling import assembled
 from regard.export.checkpoints.finding import Checkpoint, find_checkpoint
 from regard.export.checkpoints.reading import Weights, read_weights, unwrap
-from regard.export.graphs.writing import LOWERINGS, write_graphs
+from regard.export.graphs.writing import LOWERINGS
 from regard.export.oracle import NO_OUTSIDE_ORACLE, OWN_LAYERS
+from regard.export.precisions import write_and_check
 from regard.export.recipe import Recipe
 from regard.export.staging import check_replaceable, staged
 from regard.export.translation import script
@@ -29,7 +28,7 @@ from regard.export.translation.transformers_source import read_transformers
 from regard.export.vision.families import VISION_FAMILIES
 from regard.export.vision.recipe import vision_recipe
 from regard.export_options import ExportOptions
-from regard.manifest import GOLDEN_FILE, GRAPH_INTERFACE, MANIFEST_FILE, Check, Manifest, Precision
+from regard.manifest import GOLDEN_FILE, GRAPH_INTERFACE, MANIFEST_FILE, Manifest, Precision
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +55,7 @@ def export_bundle(
     recipe = make_recipe(checkpoint, chosen, Path(samples) if samples else None)
     with staged(destination, force) as folder:
         checks = {
-            precision: _write_and_check(recipe, folder, precision)
+            precision: write_and_check(recipe, folder, precision)
             for precision in LOWERINGS
             if precision == "fp32" or precision in precisions
         }
@@ -122,20 +121,6 @@ def _recipe_by_family(
         f"{checkpoint.source} {found}, and has not the weights of a ViT, a Swin or a Transformer "
         "that regard exports."
     )
-
-
-def _write_and_check(recipe: Recipe, folder: Path, precision: Precision) -> Check:
-    logger.info("Writing and checking %s", precision)
-    with np.errstate(over="ignore", invalid="ignore"):  # the check reports what is not finite
-        write_graphs(recipe.traces, recipe.hints, LOWERINGS[precision], folder / precision)
-        result = check(recipe, folder, precision)
-    if not result.passed:
-        if precision == "fp32":
-            raise ExportError(
-                f"The fp32 graphs disagree with {recipe.oracle}: {result.describe()}."
-            )
-        shutil.rmtree(folder / precision)
-    return result
 
 
 @contextlib.contextmanager

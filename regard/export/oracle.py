@@ -7,7 +7,8 @@ import transformers
 
 from regard.errors import ExportError
 from regard.export.checkpoints.finding import Checkpoint
-from regard.export.checkpoints.reading import Weights, saved_names
+from regard.export.checkpoints.reading import Weights, read_weights, saved_names
+from regard.export.checkpoints.unmerged import load_unmerged
 
 TRANSFORMERS = f"transformers {transformers.__version__} in fp32"
 OWN_LAYERS = "regard's own PyTorch layers"
@@ -24,6 +25,9 @@ def load_oracle(model_class: Any, config: Any, checkpoint: Checkpoint, weights: 
 
     It cannot open a training script's checkpoint, so it is handed those weights.
     """
+    if checkpoint.adapter:
+        base = read_weights(checkpoint.weight_files)
+        return load_unmerged(model_class, config, base, checkpoint.adapter)
     own_names = {*weights, *(f"{model_class.base_model_prefix}.{name}" for name in weights)}
     loads_itself = checkpoint.has_own_config and saved_names(checkpoint.weight_files) <= own_names
     model, report = model_class.from_pretrained(

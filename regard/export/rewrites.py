@@ -55,8 +55,10 @@ def shrink_residual_stream(model: EncoderDecoder) -> None:
     """Scale all that is added to the stream. Only norms read it, and they undo the scale."""
     if not model.config.rms_norm:  # only T5's grows so large
         return
-    model.encoder.embedding = model.decoder.embedding = frozen(
-        model.encoder.embedding * RESIDUAL_SCALE
+    shared = model.decoder.embedding is model.encoder.embedding
+    model.encoder.embedding = frozen(model.encoder.embedding * RESIDUAL_SCALE)
+    model.decoder.embedding = (
+        model.encoder.embedding if shared else frozen(model.decoder.embedding * RESIDUAL_SCALE)
     )
     for module in model.modules():
         if isinstance(module, Attention | FeedForward):

@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 import transformers
 
-from regard import catalog, load_translator
+from regard import load_translator
 from regard.errors import ExportError, InputError
 from regard.export import export_bundle
 from regard.export.translation import generation
@@ -34,21 +34,6 @@ def set_keys(path, **keys):
 def change_weights(folder, change):
     weights = safetensors.torch.load((folder / "model.safetensors").read_bytes())
     safetensors.torch.save_file(weights | change(weights), folder / "model.safetensors")
-
-
-@pytest.mark.parametrize("name", ["vit", "t5"])
-@pytest.mark.parametrize("source", ["", "model.safetensors"])
-def test_an_adapter_beside_the_weights_is_refused(copy, export, name, source):
-    folder = copy(name)
-    (folder / "adapter_config.json").write_text('{"peft_type": "LORA"}')
-    with pytest.raises(ExportError, match=r"adapter_config\.json .* merge_and_unload"):
-        export(folder / source)
-
-
-def test_an_adapter_alone_is_refused_as_one(tmp_path):
-    (tmp_path / "adapter_config.json").write_text('{"peft_type": "LORA"}')
-    with pytest.raises(ExportError, match="PEFT adapter"):
-        catalog.resolve([str(tmp_path)])
 
 
 @pytest.mark.parametrize(

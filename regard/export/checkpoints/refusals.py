@@ -42,19 +42,6 @@ _LFS_POINTER = b"version https://git-lfs"
 _START_BYTES = 2**20
 
 
-def refuse_adapter(folder: Path) -> None:
-    """transformers would lay an adapter over the weights beside it."""
-    for file in sorted([*folder.glob("adapter_config.json"), *folder.glob("adapter_model.*")]):
-        raise adapter_error(file.name)
-
-
-def adapter_error(part: str) -> ExportError:
-    return ExportError(
-        f"{part} belongs to a PEFT adapter, which regard does not apply; merge it into its base "
-        "with merge_and_unload(), save that to a new folder, and export that folder."
-    )
-
-
 def refuse_unapplied_keys(file_name: str, keys: Mapping[str, Any]) -> None:
     for key, reason in UNAPPLIED_KEYS.items():
         if keys.get(key):
@@ -63,7 +50,10 @@ def refuse_unapplied_keys(file_name: str, keys: Mapping[str, Any]) -> None:
 
 def refuse_unapplied_weight(name: str, tensor: Tensor) -> None:
     if any(part.startswith(_ADAPTER_PARTS) for part in name.split(".")):
-        raise adapter_error(f"The weight {name}")
+        raise ExportError(
+            f"The weight {name} belongs to a PEFT adapter; save the adapter with "
+            "save_pretrained(), and export that folder."
+        )
     if name.endswith("weight") and (
         tensor.element_size() == 1 or not torch.is_floating_point(tensor)
     ):
