@@ -46,7 +46,7 @@ bench-attention: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.attention --data $(DATA) $(ARGS)
 
 bench-front-end: .venv/.installed-dev
-	$(BIN)/python -m benchmarks.front_end
+	$(BIN)/python -m benchmarks.front_end $(ARGS)
 
 stress: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.stress --data $(DATA) $(ARGS)

@@ -74,7 +74,7 @@ def _answers_of(versions, requests, serve):
     named = [f"{Bundle.open(each).version}={each}" for each in versions]
     with serving([*serve, *named]) as server, _client(server) as client:
         return {
-            (version, index): client.post(path, params={"model": version}, **request).content
+            (version, index): client.post(f"{path}?model={version}", **request).content
             for version in (each.partition("=")[0] for each in named)
             for index, (path, request) in enumerate(requests)
         }

@@ -11,14 +11,18 @@ import os
 import random
 import subprocess
 import sys
+import tempfile
 import time
 from collections import Counter
+from pathlib import Path
 
 import aiohttp
 
 from benchmarks import data, hostile, load
 from benchmarks.largest import largest_pictures
+from benchmarks.reloading import replace_under_load
 from benchmarks.rollout import replace_replicas
+from regard import catalog
 
 SERVE = [sys.executable, "-m", "regard", "serve"]
 CROWD, CROWD_S = 900, 30
@@ -230,6 +234,26 @@ def rollout(photos, lines):
     return [judge(f"failed of {statuses.total()}", statuses.total() - statuses[200], 0)]
 
 
+def reload(photos, lines):
+    """ViT-B and Swin-T take turns under one name, and so do two exports of T5-small."""
+    vit, swin, t5 = (entry.bundle.folder for entry in catalog.resolve([]))
+    with tempfile.TemporaryDirectory() as folder:
+        other_t5 = Path(folder, "t5")
+        export = [*SERVE[:-1], "export", catalog.DEFAULTS["t5"], "-o", other_t5, "--beam-size", "2"]
+        subprocess.run([*export, "--precision", "int8"], check=True, capture_output=True)
+        cases = {
+            "classifier": ([vit, swin], [("/classify", {"content": each}) for each in photos[:8]]),
+            "translator": ([t5, other_t5], list(map(text, lines[:8]))),
+        }
+        for (name, case), workers in itertools.product(cases.items(), (1, 2)):
+            outcome = replace_under_load(*case, workers, times=20, settle_s=5)
+            before, after = outcome.megabytes
+            print(f"{name}, --workers {workers}: {outcome.answered} answers, {before:.0f} MB")
+            yield judge("  failed", outcome.failed, 0)
+            yield judge("  not of the version in their header", outcome.mismatched, 0)
+            yield judge("  memory growth over 20 reloads, MB", after - before, 50)
+
+
 def on_a_server(trial):
     async def run(server, inputs):
         async with session_for(server) as session:
@@ -245,7 +269,7 @@ def on_a_server(trial):
 TRIALS = {
     each.__name__: on_a_server(each)
     for each in (overload, fairness, soak, pictures, texts, small_but_costly)
-} | {"rollout": rollout}
+} | {"rollout": rollout, "reload": reload}
 
 
 def main():

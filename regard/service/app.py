@@ -16,6 +16,7 @@ from regard.service.web.lingering import LingerMiddleware
 from regard.service.web.openapi import ANY_FAILURE, complete_openapi
 from regard.service.web.queries import LongQueryMiddleware
 from regard.service.web.requests import RequestContextMiddleware
+from regard.service.web.root_path import RootPathMiddleware
 
 
 def build_app(
@@ -28,7 +29,6 @@ def build_app(
         title="regard",
         version=version("regard"),
         summary="Classify pictures, translate text, and see what the model looked at.",
-        root_path=settings.root_path,
         lifespan=lifespan,
         dependencies=dependencies,
         middleware=[
@@ -50,6 +50,8 @@ def build_app(
     for routes in (pictures, texts, inference_protocol, operations, pages):
         app.include_router(routes.router)
     complete_openapi(app, service.keys.required)
+    if settings.root_path:
+        app.add_middleware(RootPathMiddleware, settings.root_path)
     if settings.cors_origins:
         app.add_middleware(
             CORSMiddleware,

@@ -25,6 +25,7 @@ from regard.service.wire.schemas import (
     HubAnswer,
     Language,
     NamedLanguage,
+    PictureOptions,
     TextFields,
     TextForm,
     TranslateAnswer,
@@ -45,7 +46,9 @@ TEXTS = request_body(
     responses=INFERENCE_FAILURES | {200: {"content": {MEDIA_TYPE: {}}}},
     openapi_extra=TEXTS,
 )
-async def translate(body: Texts, infer: Infer, context: CurrentContext) -> Any:
+async def translate(
+    query: Annotated[PictureOptions, Query()], body: Texts, infer: Infer, context: CurrentContext
+) -> Any:
     """Translate `q`, a text or a list of texts, from `source` to `target`.
 
     Any field may be in the query string, and a `text/plain` body is `q` itself. Hugging Face's
@@ -53,7 +56,7 @@ async def translate(body: Texts, infer: Infer, context: CurrentContext) -> Any:
     """
     fields = TextFields.model_validate(body.fields)
     asked: dict[str, Any] = {
-        "model": fields.model,
+        "model": body.options(query).model,
         "texts": fields.texts,
         "options": fields.options,
     }
