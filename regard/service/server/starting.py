@@ -1,5 +1,6 @@
 """From settings to a running server, in one process or in several."""
 
+import contextlib
 import logging
 import os
 import signal
@@ -30,7 +31,7 @@ SWITCH_INTERVAL_S = 0.001
 
 def run_server(settings: ServerSettings) -> None:
     configure_logs(settings.log_format)
-    sys.setswitchinterval(SWITCH_INTERVAL_S)
+    _tune_thread_switches()
     # Until the server listens, and takes these over. A container's first process has no default.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: sys.exit(0))
@@ -60,6 +61,15 @@ def run_server(settings: ServerSettings) -> None:
             raise server.failure
     logger.info("Stopped")
     _exit_within(EXIT_S)
+
+
+def _tune_thread_switches() -> None:
+    sys.setswitchinterval(SWITCH_INTERVAL_S)
+    # A request changes threads three times. By default the thread that is woken interrupts the one
+    # that woke it, only to wait for the interpreter. Threads and workers inherit this policy.
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):  # a sandbox may refuse it
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _exit_within(seconds: float) -> None:
