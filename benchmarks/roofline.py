@@ -85,7 +85,7 @@ def best_rate(scratch):
 
 
 def busy_work(opened, spec):
-    """A function that does a busy lane's work, and the number of inputs that this answers."""
+    """Return a busy model instance's work, and the number of inputs that it answers."""
     engine = make_engine(Runner(opened), spec)
     if spec.task == "classification":
         shape = spec.preprocessing.height, spec.preprocessing.width, 3

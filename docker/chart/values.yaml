@@ -20,7 +20,7 @@ apiKey:
   secretName: ""
   secretKey: api-key
 
-# Any other option of `regard serve`, such as {max-queue: 64}.
+# Any other option of `regard serve`, such as {max-queue: 64} or {watch: true}.
 options: {}
 
 replicas: 1

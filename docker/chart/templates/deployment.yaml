@@ -52,7 +52,11 @@ spec:
             - {{ printf "/models/%s" . | quote }}
             {{- end }}
             {{- range $name, $value := $options }}
+            {{- if kindIs "bool" $value }}
+            - {{ printf "--%s%s" (ternary "" "no-" $value) $name | quote }}
+            {{- else }}
             - {{ printf "--%s=%s" $name (include "regard.option" $value) | quote }}
+            {{- end }}
             {{- end }}
           {{- with .Values.apiKey.secretName }}
           env:
