@@ -3,7 +3,7 @@
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from regard.bundle import Bundle, has_manifest, is_bundle
@@ -33,35 +33,39 @@ class Entry:
 
 @dataclass(frozen=True)
 class Location:
-    """A folder that holds a bundle, numbered versions of one, or several such folders."""
+    """The folder of one model, or of several. What it is at start, it stays."""
 
     path: Path
     name: str
-    """What its model is called, if it holds just one."""
-    is_named: bool = False
-    """Whether the user gave that name."""
+    holds_several: bool = False
 
     def list_models(self) -> dict[str, Path]:
-        """Find each model's folder as it is now. Not all of them need hold a whole bundle."""
-        if is_bundle(self.path):
-            return {self.name: self.path}
+        """Find each model's newest folder. Not all of them need hold a whole bundle."""
+        if not self.holds_several:
+            return {self.name: _newest_version(self.path)}
         if not self.path.is_dir():
             raise InputError(f"{self.path} does not exist.")
-        if newest := _newest_version(self.path):
-            return {self.name: newest}
-        folders = {each.name: _newest_version(each) or each for each in _subfolders(self.path)}
-        bundles = list(filter(is_bundle, folders.values()))
-        if not bundles:
+        folders = {each.name: _newest_version(each) for each in _subfolders(self.path)}
+        if not any(map(is_bundle, folders.values())):
             raise InputError(
                 f"{self.path} holds no bundle and no checkpoint; see `regard export --help`."
             )
-        if self.is_named and len(bundles) > 1:
-            raise InputError(f"{self.path} holds several bundles, which cannot share one name.")
-        return {self.name: bundles[0]} if self.is_named else folders
+        return folders
 
 
 def resolve(models: Sequence[str]) -> list[Entry]:
     return open_entries(locate(models))
+
+
+def resolve_one(model: str, task: Task | None = None) -> Entry:
+    match [each for each in resolve([model]) if task in (None, each.bundle.manifest.spec.task)]:
+        case [entry]:
+            return entry
+        case []:
+            raise InputError(f"{model} is not a {task} model.")
+        case several:
+            names = ", ".join(entry.name for entry in several)
+            raise InputError(f"{model} holds several models that fit; name one of {names}.")
 
 
 def locate(models: Sequence[str]) -> list[Location]:
@@ -69,7 +73,7 @@ def locate(models: Sequence[str]) -> list[Location]:
     locations = []
     for model in models or [f"{name}={id}" for name, id in DEFAULTS.items()]:
         if not Path(model).exists() and (named := _NAMED.fullmatch(model)):
-            locations.append(Location(_locate(named[2]).path, named[1], is_named=True))
+            locations.append(_with_name(_locate(named[2]), named[1]))
         else:
             locations.append(_locate(model))
     return locations
@@ -88,17 +92,6 @@ def open_entries(locations: Sequence[Location]) -> list[Entry]:
     return list(entries.values())
 
 
-def resolve_one(model: str, task: Task | None = None) -> Entry:
-    match [each for each in resolve([model]) if task in (None, each.bundle.manifest.spec.task)]:
-        case [entry]:
-            return entry
-        case []:
-            raise InputError(f"{model} is not a {task} model.")
-        case several:
-            names = ", ".join(entry.name for entry in several)
-            raise InputError(f"{model} holds several models that fit; name one of {names}.")
-
-
 def warn_left_out(folder: Path) -> None:
     logger.warning("%r is left out, since it holds no bundle's manifest.", str(folder))
 
@@ -111,21 +104,32 @@ def _locate(model: str) -> Location:
     if is_checkpoint(path):
         name = path.stem if path.is_file() else name
         return Location(bundle_of_checkpoint(path, name), name)
-    if model in DEFAULTS and not _newest_version(path):
-        return Location(_locate(DEFAULTS[model]).path, model)
-    if path.is_dir():
+    bundles = list(filter(is_bundle, _subfolders(path)))
+    if bundles and all(each.name.isdecimal() for each in bundles):
         return Location(path, name)
+    if model in DEFAULTS:
+        return replace(_locate(DEFAULTS[model]), name=model)
+    if path.is_dir():
+        return Location(path, name, holds_several=True)
     if hub := _HUB_ID.fullmatch(model):
         return Location(bundle_of_hub_model(model, hub[1]), hub[1])
     raise InputError(f"{model} does not exist, and is not a Hugging Face model id.")
 
 
-def _newest_version(folder: Path) -> Path | None:
-    """Find the highest of `1`, `2` and so on, in a folder that has Triton's layout."""
-    found = [] if has_manifest(folder) else list(filter(has_manifest, _subfolders(folder)))
-    if found and all(each.name.isdecimal() for each in found):
-        return max(found, key=lambda each: int(each.name))
-    return None
+def _with_name(location: Location, name: str) -> Location:
+    if not location.holds_several:
+        return replace(location, name=name)
+    own, *others = (own for own, folder in location.list_models().items() if is_bundle(folder))
+    if others:
+        raise InputError(f"{location.path} holds several bundles, which cannot share one name.")
+    return Location(location.path / own, name)
+
+
+def _newest_version(folder: Path) -> Path:
+    """Find the highest of `1`, `2` and so on in Triton's layout; else keep to the folder itself."""
+    inside = [] if has_manifest(folder) else _subfolders(folder)
+    versions = [each for each in inside if each.name.isdecimal() and has_manifest(each)]
+    return max(versions, key=lambda each: int(each.name), default=folder)
 
 
 def _subfolders(path: Path) -> list[Path]:

@@ -19,6 +19,7 @@ EVERYTHING = {
     "options": {
         "max-characters": 2_000_000,
         "max-wait-s": 2.5,
+        "watch": True,
         "cors-origins": ["https://a.example"],
     },
     "strategy": {"type": "Recreate"},

@@ -1,6 +1,7 @@
 """Runs the models' backends, and keeps them in step with the bundles on disk."""
 
 import asyncio
+import gc
 import itertools
 import logging
 from collections.abc import Awaitable, Callable, Sequence
@@ -57,16 +58,10 @@ class Repository:
                 folders = await asyncio.to_thread(location.list_models)
             except (RegardError, OSError) as error:
                 self._report_failure(location.name, error)
-                continue
-            for name, folder in folders.items():
-                try:
-                    await self._update(name, folder, location)
-                except Exception as error:
-                    self._report_failure(name, error)
-            for name, own_location in list(self._location_of.items()):
-                if own_location is location and name not in folders:
-                    await self._remove(name)
+            else:
+                await self._follow(location, folders)
         await self._publish()
+        await asyncio.to_thread(_free_memory)  # of the models that failed
 
     async def close(self) -> None:
         self._active = {}
@@ -74,6 +69,18 @@ class Repository:
         await asyncio.gather(*self._unloading)
         for deployment in list(self._running.values()):
             await self._unload(deployment)
+
+    async def _follow(self, location: Location, folders: dict[str, Path]) -> None:
+        for name, folder in folders.items():
+            try:
+                await self._update(name, folder, location)
+            except Exception as error:
+                self._report_failure(name, error)
+        served = [name for name, own in self._location_of.items() if own is location]
+        gone = [name for name in served if name not in folders]
+        if gone != served:  # or the folder is as good as empty
+            for name in gone:
+                await self._remove(name)
 
     async def _update(self, name: str, folder: Path, location: Location) -> None:
         old = self._active.get(name)
@@ -133,7 +140,7 @@ class Repository:
         await asyncio.gather(*(tell(message) for tell in self.subscribers), return_exceptions=True)
         del self._running[deployment.id]
         await asyncio.to_thread(self.backends.pop(deployment.id).close)
-        await asyncio.to_thread(return_free_memory)
+        await asyncio.to_thread(_free_memory)
 
     async def _publish(self) -> None:
         model_ids = [each.id for each in self._active.values()]
@@ -160,3 +167,8 @@ class Repository:
             logger.error("%s was not reloaded: %s", name, str(error))
         else:
             logger.error("%s was not reloaded", name, exc_info=error)
+
+
+def _free_memory() -> None:
+    gc.collect()  # a server makes so little garbage that a full collection may never come
+    return_free_memory()

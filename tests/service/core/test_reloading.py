@@ -116,6 +116,15 @@ def test_a_missing_or_empty_folder_changes_nothing(nearby, put, tmp_path, caplog
     assert "models was not reloaded" in caplog.text
 
 
+def test_a_folder_with_nothing_but_a_damaged_bundle_keeps_its_models(nearby, put, tmp_path):
+    served = {"pets": put("vit", "pets")}
+    server = nearby(tmp_path)
+    (tmp_path / "pets").rename(tmp_path / "cars")
+    (tmp_path / "cars/golden.npz").unlink()
+    server.reload()
+    assert versions(server.client) == served
+
+
 def test_a_new_model_takes_no_name_from_another(nearby, put, tmp_path, caplog):
     served = {"texts": put("t5", "models/texts"), "pets": put("vit", "pets")}
     server = nearby(tmp_path / "models", tmp_path / "pets")
@@ -159,6 +168,7 @@ def test_the_highest_number_is_served_and_removing_it_rolls_back(nearby, put, tm
     assert versions(server.client) == {"pets": nine}
     ten = put("swin", "pets/10")
     (tmp_path / "pets/11").mkdir()  # a copy that has only begun
+    put("vit", "pets/12.partial")
     server.reload()
     assert versions(server.client) == {"pets": ten}
     shutil.rmtree(tmp_path / "pets/10")
