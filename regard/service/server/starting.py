@@ -1,6 +1,5 @@
 """From settings to a running server, in one process or in several."""
 
-import contextlib
 import logging
 import os
 import signal
@@ -17,6 +16,7 @@ from regard.service.monitoring.logs import configure_logs
 from regard.service.server.descriptors import fit_requests, most_connections, raise_file_limit
 from regard.service.server.http_server import BACKLOG, HttpServer
 from regard.service.server.tls import check_tls
+from regard.service.server.tuning import tune_process
 from regard.service.server.workers import serve_with_workers
 from regard.service.state import Service
 from regard.settings import ServerSettings
@@ -25,13 +25,11 @@ logger = logging.getLogger(__name__)
 
 MOST_WORKERS = 12
 EXIT_S = 3
-# A model takes the interpreter several times a step, and by default would wait 5 ms each time.
-SWITCH_INTERVAL_S = 0.001
 
 
 def run_server(settings: ServerSettings) -> None:
     configure_logs(settings.log_format)
-    _tune_thread_switches()
+    tune_process()
     # Until the server listens, and takes these over. A container's first process has no default.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: sys.exit(0))
@@ -61,15 +59,6 @@ def run_server(settings: ServerSettings) -> None:
             raise server.failure
     logger.info("Stopped")
     _exit_within(EXIT_S)
-
-
-def _tune_thread_switches() -> None:
-    sys.setswitchinterval(SWITCH_INTERVAL_S)
-    # A request changes threads three times. By default the thread that is woken interrupts the one
-    # that woke it, only to wait for the interpreter. Threads and workers inherit this policy.
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError):  # a sandbox may refuse it
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _exit_within(seconds: float) -> None:

@@ -22,6 +22,7 @@ from regard.service.monitoring.logs import configure_logs
 from regard.service.monitoring.metrics import SHARED_FOLDER
 from regard.service.server.http_server import HttpServer
 from regard.service.server.remote import RemoteBackend, ToOwner, ToWorker, answer_worker
+from regard.service.server.tuning import tune_process
 from regard.service.state import Service
 from regard.settings import ServerSettings
 
@@ -96,6 +97,7 @@ def _work(
     os.setpgid(0, 0)  # or Ctrl-C would come twice: from the terminal, and from the owner
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # reloading is the owner's job
     configure_logs(settings.log_format)
+    tune_process()
     service = Service(settings, counters)
 
     async def follow_owner() -> None:
