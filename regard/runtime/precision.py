@@ -10,6 +10,7 @@ from regard.errors import DeviceError, RegardError, first_line
 from regard.manifest import Precision
 from regard.runtime.devices.device import Device
 from regard.runtime.devices.graph_files import GraphFiles
+from regard.runtime.devices.host_memory import loading_weights
 from regard.runtime.local_backend import LocalBackend, UnfitPrecisionError
 from regard.settings import ModelSettings
 
@@ -27,7 +28,7 @@ def start_backend(
     def start(precision: Precision) -> LocalBackend:
         _require_precision(name, bundle, precision, device)
         files = GraphFiles.of(bundle, precision, copy_weights)
-        with device.capturing():
+        with device.capturing(), loading_weights():
             return _start(name, bundle, files, device)
 
     if settings.precision != "auto":
