@@ -5,7 +5,8 @@ from regard.errors import InputError, RegardError
 from regard.runtime.translation.assembly import Translated
 from regard.runtime.translation.job import Options
 from regard.runtime.translation.translator import Translator
-from regard.runtime.vision.classifier import Classifier, Prediction
+from regard.runtime.vision.classifier import Classifier
+from regard.runtime.vision.predictions import Prediction
 
 __all__ = [
     "Classifier",

@@ -7,10 +7,10 @@ from pydantic import BaseModel, ConfigDict, Field
 FORMAT_VERSION = 5
 # The names, shapes and meaning of the graphs' inputs and outputs. A manifest can be migrated and a
 # graph cannot, so the engines must go on running every interface that was released.
-# Interface 2 adds a translator's `confidence` graph.
+# Interface 2 adds a translator's `confidence` graph, and the `embedding` output of `classify`.
 GRAPH_INTERFACE = 2
 # Raise it with any change to what an export writes: cached bundles are keyed on it.
-EXPORTER_VERSION = 9
+EXPORTER_VERSION = 10
 
 MANIFEST_FILE = "manifest.json"
 GOLDEN_FILE = "golden.npz"
@@ -26,6 +26,8 @@ Resample = Literal["nearest", "lanczos", "bilinear", "bicubic", "box", "hamming"
 Scores = Literal["softmax", "sigmoid", "none"]
 """What turns a classifier's logits into its scores; `none` is for regression."""
 Task = Literal["classification", "translation"]
+Capability = Literal["classify", "embed", "translate", "attention"]
+"""A job that a model can do."""
 
 
 class Record(BaseModel):
@@ -58,7 +60,9 @@ class Preprocessing(Record):
     background: tuple[int, int, int] = WHITE
     """What shows through a transparent picture."""
     grey: bool = False
-    """Whether the model has one channel. The graph still takes RGB, and reads its luma."""
+    """Whether the model has one channel. The graph still takes RGB, with three equal channels."""
+    bgr: bool = False
+    """Whether the model reads blue first. The graph still takes RGB, and reorders it."""
 
     def describe(self) -> str:
         size = f"{self.width}x{self.height}"
@@ -66,7 +70,7 @@ class Preprocessing(Record):
         crop = f"crop the centre {size}, " if self.before_crop else ""
         grey = "turn grey, " if self.grey else ""
         return (
-            f"resize to {first} ({self.resample}), {crop}{grey}"
+            f"{grey}resize to {first} ({self.resample}), {crop}"
             f"mean {self.mean}, std {self.std}, background #{bytes(self.background).hex()}"
         )
 
@@ -82,12 +86,27 @@ class AttentionLayer(Record):
 class Classification(Record):
     task: Literal["classification"] = "classification"
     labels: list[str]
+    """A backbone with no head has none, and only embeds."""
     scores: Scores
     preprocessing: Preprocessing
-    patch_size: int
-    attention_layers: list[AttentionLayer]
+    patch_size: int = 0
+    attention_layers: list[AttentionLayer] = []
+    """A model that was exported through torch.onnx has none, and no patch size."""
+    embedding_size: int = 0
+    """The length of an embedding, or 0 where the graphs give none."""
+
+    @property
+    def capabilities(self) -> tuple[Capability, ...]:
+        parts: dict[Capability, object] = {
+            "classify": self.labels,
+            "embed": self.embedding_size,
+            "attention": self.attention_layers,
+        }
+        return tuple(capability for capability, part in parts.items() if part)
 
     def describe(self) -> str:
+        if not self.labels:
+            return f"{self.preprocessing.describe()}; embeddings of {self.embedding_size} numbers"
         scores = "regression" if self.scores == "none" else self.scores
         return f"{self.preprocessing.describe()}; {scores} over {len(self.labels)} labels"
 
@@ -140,6 +159,10 @@ class Translation(Record):
     heads: int
     head_size: int
 
+    @property
+    def capabilities(self) -> tuple[Capability, ...]:
+        return "translate", "attention"
+
     def describe(self) -> str:
         described = (
             each.describe() + f" after {each.prefix!r}" * bool(each.prefix)
@@ -152,21 +175,29 @@ class Check(Record):
     """How far one precision's answers lay from the oracle's at export."""
 
     distance: float | None
-    """The logits' relative error; None where they were not finite."""
+    """The logits' relative error, or with no head the embeddings'; None if they were not finite."""
     limit: float
     max_probability_error: float | None
     """The largest error of a final score; for a regression's value above 1, as a share of it."""
-    top_agreement: float
+    top_agreement: float | None
     passed: bool
+    embedding_distance: float | None = None
+    """The embeddings' relative error, for a model that has logits too."""
+    embedding_limit: float | None = None
 
     def describe(self) -> str:
         if self.distance is None:
-            return "the logits are not finite"
-        return (
-            f"distance {self.distance:.2g} (limit {self.limit:g}), "
-            f"scores within {self.max_probability_error:.2g}, "
-            f"top choice the same for {self.top_agreement:.0%}"
-        )
+            return "the outputs are not finite"
+        parts = [f"distance {self.distance:.2g} (limit {self.limit:g})"]
+        if self.top_agreement is not None:
+            parts.append(f"scores within {self.max_probability_error:.2g}")
+            parts.append(f"top choice the same for {self.top_agreement:.0%}")
+        if self.embedding_distance is not None:
+            parts.append(
+                f"embeddings' distance {self.embedding_distance:.2g} "
+                f"(limit {self.embedding_limit:g})"
+            )
+        return ", ".join(parts)
 
 
 class Contents(Record):

@@ -12,7 +12,8 @@ from regard.evaluation import datasets, findings
 from regard.evaluation.findings import THRESHOLD, Findings
 from regard.evaluation.metrics import Floats
 from regard.manifest import Classification
-from regard.runtime.vision.classifier import Classifier, Prediction
+from regard.runtime.vision.classifier import Classifier
+from regard.runtime.vision.predictions import Prediction
 
 
 class Pictures(ABC):

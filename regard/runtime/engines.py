@@ -20,7 +20,7 @@ class ModelEngine(Engine, Protocol):
         """Run every shape that the device must capture."""
 
     def score(self, inputs: Arrays) -> NDArray[Any]:
-        """Compute the logits for inputs in the golden vectors' form."""
+        """Compute the logits, or with no head the embeddings, for inputs in the golden form."""
 
     def input_cost(self, measure: Callable[[Callable[[], object]], float]) -> float:
         """Estimate what a usual input costs a busy instance, given a way to measure a call."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from regard.errors import InputError, check_index
-from regard.manifest import AttentionLayer
+from regard.manifest import AttentionLayer, Capability
 from regard.runtime.devices.runner import Arrays
 
 Method = Literal["rollout", "class", "raw"]
@@ -27,11 +27,22 @@ class Question:
     head: int | None = None
     """From 0; by default the mean of all."""
 
-    def settle(self, architecture: str, layers: Sequence[AttentionLayer]) -> "Question":
-        """With its defaults filled in, if the model can answer it."""
+    @property
+    def needs(self) -> tuple[Capability, ...]:
+        """What a model must be able to do to answer it."""
+        if self.method == "class" or self.label is not None:
+            return "attention", "classify"
+        return ("attention",)
+
+    def settle(
+        self, architecture: str, layers: Sequence[AttentionLayer], has_head: bool = True
+    ) -> "Question":
+        """Return the question with its defaults filled in, if the model can answer it."""
         labelled, layered = self.label is not None, (self.layer, self.head) != (None, None)
         # Rollout from a mean starts flat, and stays a weak guide.
         default = "class" if layers[-1].mean_pooled else DEFAULT_METHODS[architecture]
+        if not has_head:
+            default = "rollout"
         implied: Method = "class" if labelled else "raw" if layered else default
         if (method := self.method or implied) not in get_args(Method):
             raise InputError("method must be rollout, class or raw.")
@@ -56,7 +67,7 @@ class Question:
 
 
 def draw(
-    question: Question, index: int, outputs: Arrays, layers: Sequence[AttentionLayer]
+    question: Question, index: int | None, outputs: Arrays, layers: Sequence[AttentionLayer]
 ) -> NDArray[np.float64]:
     """The cells that answer a settled question about the class `index`. They tile the patches."""
     rollout, merged = outputs["rollout"].astype(np.float64), layers[-1].merged

@@ -120,13 +120,16 @@ def fit_to_model(decoded: Decoded, preprocessing: Preprocessing) -> Picture:
     size = preprocessing.width, preprocessing.height
     resample = Image.Resampling[preprocessing.resample.upper()]
     resized, crop = resize_and_crop(upright_size, preprocessing)
+    if preprocessing.grey:  # before the resize, as in training, so that both round alike
+        image = to_srgb(image).convert("L")
     if resized == size:
         image = image.resize(size, resample)
     elif math.prod(resized) <= MAX_CROPPED_AWAY * math.prod(size):
         image = image.resize(resized, resample).crop(crop)
     else:  # resizing only the part that stays rounds a little differently
         image = image.resize(size, resample, scaled(crop, resized, image.size))
-    return Picture(np.asarray(to_srgb(image)), scaled(crop, resized, upright_size))
+    image = image.convert("RGB") if preprocessing.grey else to_srgb(image)
+    return Picture(np.asarray(image), scaled(crop, resized, upright_size))
 
 
 def resize_and_crop(size: Size, preprocessing: Preprocessing) -> tuple[Size, Box]:
