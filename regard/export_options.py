@@ -142,10 +142,9 @@ class ExportOptions(
     SourceOptions,
 ):
     @classmethod
-    def gather(cls, source: str | Path, config: Path | None = None, **flags: Any) -> Self:
+    def gather(cls, source: str | Path | None, config: Path | None = None, **flags: Any) -> Self:
         """The flags, over a config file or else the `regard.toml` that lies with the weights."""
-        path = Path(source)
-        if not config and path.exists():
+        if not config and source is not None and (path := Path(source)).exists():
             beside = (path if path.is_dir() else path.parent) / OPTIONS_FILE
             config = beside if beside.is_file() else None
         paths = {name: str(flags[name]) for name in _PATHS if flags.get(name)}

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 import transformers
+from torch import nn
+from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING_NAMES
 
 from regard.bundle import Bundle, checksum
 from regard.errors import ExportError, first_line
@@ -26,15 +28,22 @@ from regard.export.translation.families import TEXT_FAMILIES
 from regard.export.translation.recipe import translation_recipe
 from regard.export.translation.transformers_source import read_transformers
 from regard.export.vision.families import VISION_FAMILIES
+from regard.export.vision.general.recipe import (
+    LESS_TUNED,
+    GeneralRecipe,
+    module_recipe,
+    transformers_recipe,
+)
+from regard.export.vision.general.writing import write_and_check_general
 from regard.export.vision.recipe import vision_recipe
 from regard.export_options import ExportOptions
-from regard.manifest import GOLDEN_FILE, GRAPH_INTERFACE, MANIFEST_FILE, Manifest, Precision
+from regard.manifest import GOLDEN_FILE, GRAPH_INTERFACE, MANIFEST_FILE, Check, Manifest, Precision
 
 logger = logging.getLogger(__name__)
 
 
 def export_bundle(
-    source: str | Path,
+    source: str | Path | nn.Module,
     destination: str | Path,
     *,
     precisions: Collection[Precision] = tuple(LOWERINGS),
@@ -43,32 +52,39 @@ def export_bundle(
     config: str | Path | None = None,
     **options: Any,
 ) -> Bundle:
-    """Export a hub model, a checkpoint folder or a file of weights; fp32 must pass its check.
+    """Export a hub model, a checkpoint folder, a file of weights or a picture classifier's module.
 
-    `options` are `ExportOptions`' fields, and `config` is a TOML file of them.
+    fp32 must pass its check. `options` are `ExportOptions`' fields, and `config` is a TOML file
+    of them.
     """
-    chosen = ExportOptions.gather(source, Path(config) if config else None, **options)
+    path = None if isinstance(source, nn.Module) else source
+    chosen = ExportOptions.gather(path, Path(config) if config else None, **options)
     destination = Path(destination)
     check_replaceable(destination, force)  # before the download, not after it
-    logger.info("Reading %s", source)
-    checkpoint = find_checkpoint(str(source), chosen.base)
-    recipe = make_recipe(checkpoint, chosen, Path(samples) if samples else None)
+    samples = Path(samples) if samples else None
+    recipe: Recipe
+    if isinstance(source, nn.Module):
+        source_name, revision = type(source).__name__, None
+        recipe = module_recipe(source, chosen, samples)
+    else:
+        logger.info("Reading %s", source)
+        checkpoint = find_checkpoint(str(source), chosen.base)
+        source_name, revision = checkpoint.source, checkpoint.revision
+        recipe = make_recipe(checkpoint, chosen, samples)
     with staged(destination, force) as folder:
-        checks = {
-            precision: write_and_check(recipe, folder, precision)
-            for precision in LOWERINGS
-            if precision == "fp32" or precision in precisions
-        }
+        checks = _write_precisions(recipe, folder, precisions)
         for name, contents in recipe.files.items():
             (folder / name).write_bytes(contents)
         golden = {**recipe.golden, "least_spread": np.array(recipe.least_spread)}
         np.savez(folder / GOLDEN_FILE, allow_pickle=False, **golden)
         files = sorted(path for path in folder.rglob("*") if path.is_file())
-        count = sum(len(case["logits"]) for case in recipe.cases)
+        count = sum(
+            len(case["logits" if "logits" in case else "embedding"]) for case in recipe.cases
+        )
         manifest = Manifest(
             graph_interface=GRAPH_INTERFACE,
-            source=checkpoint.source,
-            revision=checkpoint.revision,
+            source=source_name,
+            revision=revision,
             architecture=recipe.architecture,
             config=recipe.config,
             spec=recipe.spec,
@@ -81,37 +97,58 @@ def export_bundle(
         written = Bundle.open(folder)
     if recipe.oracle == OWN_LAYERS:
         logger.warning(NO_OUTSIDE_ORACLE)
+    if isinstance(recipe, GeneralRecipe):
+        logger.warning(LESS_TUNED)
     if not samples and not all(each.passed for each in checks.values()):
         logger.warning("A precision was dropped; to check it on your own data, add --samples.")
     return replace(written, folder=destination)
 
 
 def make_recipe(checkpoint: Checkpoint, options: ExportOptions, samples: Path | None) -> Recipe:
-    supported = [*(name for each in VISION_FAMILIES for name in each.model_types), *TEXT_FAMILIES]
-    if checkpoint.model_type not in (None, *supported):
+    """Read a checkpoint, by its family's table if it has one."""
+    tabled = [*(name for each in VISION_FAMILIES for name in each.model_types), *TEXT_FAMILIES]
+    if checkpoint.model_type in (None, *tabled):
+        read = _recipe_by_family
+    elif checkpoint.model_type in MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING_NAMES:
+        read = transformers_recipe
+    else:
         raise ExportError(
-            f"{checkpoint.source} is a {checkpoint.model_type} model; "
-            f"regard exports {', '.join(supported)}."
+            f"{checkpoint.source} is a {checkpoint.model_type} model; regard exports "
+            f"{', '.join(tabled)}, and transformers' other picture classifiers."
         )
     try:
         saved = read_weights(checkpoint.weight_files, options.ignore or ())
         with _quiet_transformers(), assembled(checkpoint, saved) as (whole, weights):
-            return _recipe_by_family(whole, weights, options, samples)
-    except (OSError, ValueError) as error:  # how transformers reports files that it cannot use
+            return read(whole, weights, options, samples)
+    except (OSError, ValueError, ImportError) as error:  # how transformers says what it lacks
         raise ExportError(f"{checkpoint.source} cannot be loaded: {first_line(error)}") from error
+
+
+def _write_precisions(
+    recipe: Recipe, folder: Path, precisions: Collection[Precision]
+) -> dict[Precision, Check]:
+    if isinstance(recipe, GeneralRecipe):
+        return {"fp32": write_and_check_general(recipe, folder)}
+    return {
+        precision: write_and_check(recipe, folder, precision)
+        for precision in LOWERINGS
+        if precision == "fp32" or precision in precisions
+    }
 
 
 def _recipe_by_family(
     checkpoint: Checkpoint, weights: Weights, options: ExportOptions, samples: Path | None
 ) -> Recipe:
-    """A config names a translator's family. Otherwise one telling weight does."""
+    """Tell the family by one telling weight, and by the config's model type if there is one."""
+    # Pictures come first, since a bare CLIP or SigLIP has BART's telling weight too.
+    if checkpoint.model_type not in TEXT_FAMILIES:
+        for family in VISION_FAMILIES:
+            if own := unwrap(weights, family.signature):
+                logger.info("Found a %s", family)
+                return vision_recipe(family, checkpoint, own, options, samples)
     for model_type, text in TEXT_FAMILIES.items():
         if checkpoint.model_type in (None, model_type) and (own := unwrap(weights, text.signature)):
             return translation_recipe(read_transformers(checkpoint, own, options), samples)
-    for family in VISION_FAMILIES:
-        if own := unwrap(weights, family.signature):
-            logger.info("Found a %s", family)
-            return vision_recipe(family, checkpoint, own, options, samples)
     if own := unwrap(weights, script.SIGNATURE):
         logger.info("Found a torch.nn.Transformer")
         return translation_recipe(script.read_script(checkpoint, own, options), samples)
@@ -119,7 +156,8 @@ def _recipe_by_family(
     found = f"is a {named} model" if named else f"starts with {next(iter(weights), 'no weight')}"
     raise ExportError(
         f"{checkpoint.source} {found}, and has not the weights of a ViT, a Swin or a Transformer "
-        "that regard exports."
+        "that regard exports. For a picture classifier of another kind, pass its nn.Module to "
+        "regard.export.export_bundle()."
     )
 
 

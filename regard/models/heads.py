@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor, empty, nn
 
 from regard.models.layers import ACTIVATIONS
-from regard.models.modules import LayerNorm, Linear, Module
+from regard.models.modules import Identity, LayerNorm, Linear, Module
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,11 @@ class PreLogits(Module, nn.Sequential):
             self.append(_make_layer(layer, width))
             width = layer.width or width
         self.width = width
+
+
+def make_head(width: int, classes: int) -> Module:
+    """Make the last layer. With no classes, a model gives its pooled output, as in timm."""
+    return Linear(width, classes) if classes else Identity()
 
 
 def _make_layer(layer: HeadLayer, width: int) -> Module:

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from regard.models import ops
-from regard.models.heads import HeadLayer, PreLogits
+from regard.models.heads import HeadLayer, PreLogits, make_head
 from regard.models.layers import Attention, FeedForward, PatchEmbedding, Patches
 from regard.models.modules import LayerNorm, Linear, Module
 
@@ -206,7 +206,7 @@ class Swin(Module):
         self.stages = nn.ModuleList(Stage(config, stage) for stage in range(len(config.depths)))
         self.norm = LayerNorm(config.feature_width, config.norm_epsilon)
         self.pre_logits = PreLogits(config.feature_width, config.pre_logits)
-        self.head = Linear(self.pre_logits.width, config.classes)
+        self.head = make_head(self.pre_logits.width, config.classes)
 
     def forward(self, pixels: Tensor) -> Tensor:
         """uint8 [batch, height, width, 3] -> logits [batch, classes]"""

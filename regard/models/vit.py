@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, cat, empty, nn
 
 from regard.models import ops
-from regard.models.heads import HeadLayer, PreLogits
+from regard.models.heads import HeadLayer, PreLogits, make_head
 from regard.models.layers import Attention, FeedForward, PatchEmbedding, Patches
 from regard.models.modules import Identity, LayerNorm, Linear, Module
 
@@ -135,7 +135,7 @@ class ViT(Module):
         self.norm = _norm(config, config.final_norm)
         self.pool = AttentionPool(config) if config.pooling == "attention" else None
         self.pre_logits = PreLogits(config.feature_width, config.pre_logits)
-        self.head = Linear(self.pre_logits.width, config.classes)
+        self.head = make_head(self.pre_logits.width, config.classes)
 
     def forward(self, pixels: Tensor) -> Tensor:
         """uint8 [batch, height, width, 3] -> logits [batch, classes]"""

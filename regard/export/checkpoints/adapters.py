@@ -61,6 +61,8 @@ class Adapter:
     """The weights of `modules_to_save`. PEFT trains copies of those, which nothing is tied to."""
     overwritten: Weights
     """The base's own weights where they changed: biases, and resized embeddings."""
+    model_class: str = ""
+    """The name of the class that PEFT adapted, where it recorded one."""
 
 
 def read_adapter(folder: Path) -> Adapter:
@@ -85,7 +87,8 @@ def read_adapter(folder: Path) -> Adapter:
         else:
             overwritten[name] = tensor.float()
     layers = {module: _layer(module, parts, config) for module, parts in factors.items()}
-    return Adapter(layers, copied, overwritten)
+    model_class = (config.get("auto_mapping") or {}).get("base_model_class", "")
+    return Adapter(layers, copied, overwritten, model_class)
 
 
 def _refuse_variants(config: dict[str, Any]) -> None:

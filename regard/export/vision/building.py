@@ -67,7 +67,7 @@ def build_classifier(
     activation = settings.get("activation", "silu" if is_gated(weights) else family.activation)
     shared = {
         "patches": Patches(preprocessing.height, preprocessing.width, size, scale, shift, padded),
-        "classes": shape_of(weights, "head.weight")[0],
+        "classes": len(weights.get("head.weight", ())),
         "width": width,
         "activation": supported_activation(activation),
         "norm_epsilon": settings.get("norm_epsilon", family.norm_epsilon),

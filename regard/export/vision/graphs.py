@@ -26,9 +26,20 @@ def classifier_traces(model: ViT | Swin) -> dict[str, Trace]:
     pixels = {"pixels": Input("uint8", ("batch", patches.height, patches.width, 3))}
     head_weights = {"head_weights": Input("float", (len(heads), max(heads)))}
     return {
-        "classify": trace(lambda inputs: {"logits": model(inputs["pixels"])}, pixels),
+        "classify": trace(partial(_classify, model), pixels),
         "explain": trace(partial(_explain, model), pixels | head_weights),
     }
+
+
+def _classify(model: ViT | Swin, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return head_outputs(model, model.features(inputs["pixels"]))
+
+
+def head_outputs(model: ViT | Swin, features: Tensor) -> dict[str, Tensor]:
+    """Turn pooled features into the `embedding`, and the `logits` if the model has a head."""
+    if not model.config.classes:  # these layers are then the backbone's own pooler, if any
+        return {"embedding": model.pre_logits(features)}
+    return {"logits": model.logits(features), "embedding": features}
 
 
 def attention_layers(model: ViT | Swin) -> list[AttentionLayer]:
@@ -61,7 +72,9 @@ def _explain(model: ViT | Swin, inputs: Mapping[str, Tensor]) -> dict[str, Tenso
     logits, by_patch = model.explain(inputs["pixels"], maps)
     layouts = _swin_layouts(model) if isinstance(model, Swin) else _vit_layouts(model, maps)
     grid, rollout = layouts[-1].grid, layouts[-1].read
-    outputs = {"logits": logits, "patch_logits": by_patch.reshape(*grid, model.config.classes)}
+    outputs = {}
+    if classes := model.config.classes:
+        outputs = {"logits": logits, "patch_logits": by_patch.reshape(*grid, classes)}
     for index, layer in reversed(list(enumerate(attention_layers(model)))):
         own_grid, count, order, read = layouts[index]
         windows, places = order.shape

@@ -36,8 +36,14 @@ class Head:
         return next(iter(self.weights.values())).shape[-1]
 
 
+NO_HEAD = Head(frozenset(), {}, (), in_place=False, is_standard=False)
+
+
 def find_head(weights: Weights, table: WeightTable, listed: Sequence[str] | None) -> Head:
-    """Take the head that `--head-layers` lists, or else the one linear layer that can be it."""
+    """Take the head that `--head-layers` lists, or else the one linear layer that can be it.
+
+    A backbone alone has `NO_HEAD`.
+    """
     known = own_names(weights, table)
     in_place = {name: own for name, own in known.items() if own and own.startswith("head.")}
     unknown = [name for name in weights if name not in known]
@@ -52,10 +58,13 @@ def find_head(weights: Weights, table: WeightTable, listed: Sequence[str] | None
             "leave out an unused one with --ignore."
         )
     elif not found:
-        others = _layer_names(unknown)
-        if not 0 < len(others) <= MOST_LAYERS:
+        if not (others := _layer_names(unknown)):
+            return NO_HEAD
+        if len(others) > MOST_LAYERS:
             raise ExportError(
-                "The checkpoint has no classification head; export a fine-tune of it."
+                f"The checkpoint has no classification head, and has layers such as {others[0]} "
+                "that its backbone lacks; export a fine-tune of it, or leave out those with "
+                "--ignore to export a model that only embeds."
             )
         raise ExportError(
             f"No layer has a head's usual name; if the head is among {', '.join(others)}, list its "

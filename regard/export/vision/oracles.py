@@ -1,7 +1,8 @@
 """What a classifier's export is compared with: from picture files to the user's final scores."""
 
+import contextlib
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,22 +10,24 @@ import numpy as np
 import torch
 import transformers
 from PIL import Image
-from torch import Tensor
+from torch import Tensor, nn
 
 from regard.errors import ExportError
 from regard.export.checkpoints.finding import Checkpoint
 from regard.export.checkpoints.reading import Weights
 from regard.export.oracle import TRANSFORMERS, load_oracle
-from regard.export.vision.heads import Head
+from regard.export.vision.graphs import head_outputs
+from regard.export.vision.heads import NO_HEAD, Head
 from regard.export_options import ExportOptions
 from regard.manifest import Preprocessing, Scores
 from regard.models.swin import Swin
 from regard.models.vit import ViT
 from regard.runtime.devices.runner import Arrays
-from regard.runtime.vision.classifier import to_scores
+from regard.runtime.vision.predictions import to_scores
 
 Oracle = Callable[[Sequence[bytes], Tensor], Arrays]
-"""From picture files, and regard's pixels for them, to their `logits` and `scores`."""
+"""From picture files, and regard's pixels for them, to the `logits`, `scores` and `embedding`
+that the model has."""
 
 
 @dataclass(frozen=True)
@@ -61,20 +64,21 @@ class Reference:
 
     def run(self, model: Any, files: Sequence[bytes], pixels: Tensor) -> Any:
         resized = bool(self.options.image_size)
-        return model(self._inputs(files, pixels), interpolate_pos_encoding=resized)
+        return model(self.inputs(files, pixels), interpolate_pos_encoding=resized)
 
     def _model_class(self, weights: Weights) -> Any:
         found: Any = transformers.MODEL_FOR_IMAGE_CLASSIFICATION_MAPPING[type(self.config)]
-        if isinstance(found, tuple):  # DeiT's, without and with a teacher
+        if not isinstance(found, tuple):
+            return found
+        if self.config.model_type == "deit":  # without and with a teacher
             return found["cls_classifier.weight" in weights]
-        return found
+        named = self.config.architectures or ()
+        return next((each for each in found if each.__name__ in named), found[0])
 
-    def _inputs(self, files: Sequence[bytes], pixels: Tensor) -> Tensor:
-        grey = self.preprocessing.grey
+    def inputs(self, files: Sequence[bytes], pixels: Tensor) -> Tensor:
+        """Make the model's `pixel_values`, from the files if there is a processor."""
         if self.processor is None:
-            mean, std = torch.tensor(self.preprocessing.mean), torch.tensor(self.preprocessing.std)
-            inputs = ((pixels / 255 - mean) / std).permute(0, 3, 1, 2)
-            return inputs[:, :1] if grey else inputs
+            return normalize(pixels, self.preprocessing)
         prepared = [self._process(Image.open(io.BytesIO(file))) for file in files]
         if any(each.shape[2:] != pixels.shape[1:3] for each in prepared):
             raise ExportError("The image processor is of a kind that needs --resize and --crop.")
@@ -92,12 +96,25 @@ class Reference:
         return processor(picture, return_tensors="pt", **changes).pixel_values
 
 
-def own_layers(model: ViT | Swin, scores: Scores) -> Oracle:
-    def answer(_: Sequence[bytes], pixels: Tensor) -> Arrays:
-        logits = model(pixels).numpy()
-        return {"logits": logits, "scores": to_scores(logits, scores)}
+def normalize(pixels: Tensor, preprocessing: Preprocessing) -> Tensor:
+    """Turn uint8 [batch, height, width, 3] into PyTorch's [batch, channels, height, width]."""
+    mean, std = torch.tensor(preprocessing.mean), torch.tensor(preprocessing.std)
+    inputs = ((pixels.float() / 255 - mean) / std).permute(0, 3, 1, 2)
+    if preprocessing.bgr:
+        inputs = inputs[:, [2, 1, 0]]
+    return (inputs[:, :1] if preprocessing.grey else inputs).contiguous()
 
+
+def with_scores(outputs: Mapping[str, Tensor], scores: Scores) -> Arrays:
+    """Turn a model's outputs into an oracle's answer."""
+    answer = {name: each.numpy() for name, each in outputs.items()}
+    if "logits" in answer:
+        answer["scores"] = to_scores(answer["logits"], scores)
     return answer
+
+
+def own_layers(model: ViT | Swin, scores: Scores) -> Oracle:
+    return lambda _, pixels: with_scores(head_outputs(model, model.features(pixels)), scores)
 
 
 def transformers_oracle(
@@ -114,25 +131,41 @@ def transformers_oracle(
         return _pipeline(reference, weights, model.config.classes), TRANSFORMERS + given
     backbone = {name: tensor for name, tensor in weights.items() if name not in head.saved_names}
     oracle = _under_own_head(reference, backbone, pooling, model, scores)
+    if head is NO_HEAD and not model.config.pre_logits:
+        return oracle, TRANSFORMERS + given
     return oracle, f"{TRANSFORMERS}, under regard's own head{given}"
 
 
 def _pipeline(reference: Reference, weights: Weights, classes: int) -> Oracle:
     """Answer as transformers' image-classification pipeline does."""
     model = reference.load(weights, classes)
+    # A distilled DeiT has two, each on a token of its own.
+    heads = [each for name, each in model.named_children() if name.endswith("classifier")]
     steps = transformers.ImageClassificationPipeline(
         model, image_processor=reference.processor, device="cpu"
     )
 
     def answer(files: Sequence[bytes], pixels: Tensor) -> Arrays:
-        logits = reference.run(model, files, pixels).logits
+        with _inputs_of(heads) as features:
+            logits = reference.run(model, files, pixels).logits
         scores = np.empty(logits.shape, np.float32)
         for row, each in zip(scores, logits, strict=True):
             for found in steps.postprocess({"logits": each[None]}, top_k=classes):
                 row[int(found["label"])] = found["score"]
-        return {"logits": logits.numpy(), "scores": scores}
+        embedding = torch.cat(features, 1).numpy()
+        return {"logits": logits.numpy(), "scores": scores, "embedding": embedding}
 
     return answer
+
+
+@contextlib.contextmanager
+def _inputs_of(layers: Sequence[nn.Module]) -> Iterator[list[Tensor]]:
+    """Collect what these layers are given, in the order of their calls."""
+    seen: list[Tensor] = []
+    with contextlib.ExitStack() as hooks:
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_pre_hook(lambda _, x: seen.append(x[0])))
+        yield seen
 
 
 def _under_own_head(
@@ -153,16 +186,9 @@ def _under_own_head(
         # ViT's classifier has no pooler, so there regard's head starts with the pooler's layers.
         pooled = first if outputs.pooler_output is None else outputs.pooler_output
         choices = {"class": first, "mean": mean, "class+mean": torch.cat([first, mean], 1)}
-        logits = model.logits(choices.get(str(pooling), pooled)).numpy()
-        return {"logits": logits, "scores": to_scores(logits, scores)}
+        return with_scores(head_outputs(model, choices.get(str(pooling), pooled)), scores)
 
     return answer
-
-
-def turn_grey(file: bytes) -> bytes:
-    grey = io.BytesIO()
-    Image.open(io.BytesIO(file)).convert("L").save(grey, "PNG")
-    return grey.getvalue()
 
 
 def _problem_type(declared: str | None, options: ExportOptions) -> str | None:

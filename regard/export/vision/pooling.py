@@ -7,7 +7,7 @@ from regard.export.checkpoints.finding import Checkpoint
 from regard.export.checkpoints.reading import Weights
 from regard.export.checkpoints.tables import shape_of
 from regard.export.vision.families import ViTFamily
-from regard.export.vision.heads import Head
+from regard.export.vision.heads import NO_HEAD, Head
 from regard.models.heads import HeadLayer
 
 POOLER = "pooler."
@@ -15,6 +15,8 @@ POOLER = "pooler."
 
 def choose_pooling(family: ViTFamily, weights: Weights, head: Head, checkpoint: Checkpoint) -> str:
     """Return the pooling of the library's classifier, unless the head may well read another."""
+    if family.library == "transformers" and head is NO_HEAD:
+        return _backbone_pooling(weights)
     if family.library == "transformers" and not _is_own_classifier(
         family, weights, head, checkpoint
     ):
@@ -28,12 +30,21 @@ def choose_pooling(family: ViTFamily, weights: Weights, head: Head, checkpoint: 
     return "mean" if "pooled_norm.weight" in weights or "class_token" not in weights else "class"
 
 
+def _backbone_pooling(weights: Weights) -> str:
+    """Choose what gives transformers' `pooler_output`, as far as the pooler was saved."""
+    if any(name.startswith(POOLER) for name in weights):
+        return "pooler"
+    return "class" if "class_token" in weights else "mean"
+
+
 def _is_own_classifier(
     family: ViTFamily, weights: Weights, head: Head, checkpoint: Checkpoint
 ) -> bool:
     """Tell transformers' classifier from a wrapper, which may read any of a backbone's outputs."""
     if not head.in_place:
         return False
+    if checkpoint.adapter and "ForImageClassification" in checkpoint.adapter.model_class:
+        return True
     classes = checkpoint.config.get("architectures") or ()
     if checkpoint.has_own_config and all("ForImageClassification" in name for name in classes):
         return True

@@ -1,4 +1,4 @@
-"""Settles a classifier's preprocessing and labels: the user's options, over its own config."""
+"""Settles a classifier's preprocessing, labels and scores: the user's options, over its config."""
 
 from pathlib import Path
 from typing import Any
@@ -7,13 +7,31 @@ from regard.catalog import DEFAULTS
 from regard.errors import ExportError
 from regard.export.checkpoints.finding import CONFIG_FILE, find_folder, read_json
 from regard.export.vision.declared import Declared
-from regard.export_options import IMAGENET, ExportOptions
-from regard.manifest import WHITE, Preprocessing, Resizing
+from regard.export_options import IMAGENET, ExportOptions, require
+from regard.manifest import WHITE, Preprocessing, Resizing, Scores
 from regard.runtime.vision.pictures import Size
 from regard.text_files import read_lines
 
 
-def choose_geometry(
+def require_geometry(
+    source: str, declared: Declared, options: ExportOptions, **others: object
+) -> tuple[Resizing, Size]:
+    """Choose the geometry, or name at once all that the preprocessing and `others` still lack."""
+    resize, seen = _choose_geometry(declared, options)
+    settings = declared.settings(options)
+    require(
+        source,
+        **others,
+        resize=resize,
+        crop=seen if resize else "only after a resize",
+        **{name: settings.get(name) for name in ("interpolation", "mean", "std")},
+    )
+    assert resize
+    assert seen
+    return resize, seen
+
+
+def _choose_geometry(
     declared: Declared, options: ExportOptions
 ) -> tuple[Resizing | None, Size | None]:
     """How pictures were resized in training, and the size that the model then saw."""
@@ -56,6 +74,7 @@ def make_preprocessing(
         before_crop=resize.model_copy(update=outer) if crops else None,
         background=settings.get("background", WHITE),
         grey=grey,
+        bgr=settings.get("bgr", False),
     )
 
 
@@ -74,6 +93,14 @@ def choose_labels(source: str | None, declared: list[str] | None, classes: int) 
             "give --labels a file with a name a line, in the order of the model's outputs."
         )
     return labels
+
+
+def choose_scores(settings: dict[str, Any], options: ExportOptions, classes: int) -> Scores:
+    if options.regression and options.multi_label:
+        raise ExportError("--regression and --multi-label exclude each other; leave one out.")
+    if settings.get("regression") and not options.multi_label:
+        return "none"
+    return "sigmoid" if settings.get("multi_label") or classes == 1 else "softmax"
 
 
 def _seen(resize: Resizing | None, crop: Size | None) -> Size | None:

@@ -1,15 +1,13 @@
-"""The recipe for a picture classifier."""
+"""The recipe for a picture model of a family that regard has a table for."""
 
-from collections.abc import Sequence
+import logging
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import torch
 import transformers
 from pydantic import BaseModel
-from torch import Tensor
+from torch import Tensor, nn
 
 from regard.errors import ExportError
 from regard.export import probes
@@ -17,40 +15,47 @@ from regard.export.checkpoints.finding import Checkpoint
 from regard.export.checkpoints.reading import Weights
 from regard.export.graphs.lowering import Hints
 from regard.export.oracle import OWN_LAYERS
-from regard.export.recipe import Recipe, in_batches
+from regard.export.recipe import Recipe
 from regard.export.rewrites import prepare_classifier
 from regard.export.vision.building import build_classifier, is_grey, own_weights
+from regard.export.vision.cases import make_cases, pixels_of
 from regard.export.vision.declared import read_declared
 from regard.export.vision.families import Family, ViTFamily, family_of
 from regard.export.vision.graphs import attention_layers, classifier_traces
-from regard.export.vision.heads import find_head
-from regard.export.vision.oracles import Reference, own_layers, transformers_oracle, turn_grey
+from regard.export.vision.heads import NO_HEAD, find_head
+from regard.export.vision.oracles import Reference, own_layers, transformers_oracle
 from regard.export.vision.pooling import choose_pooling
-from regard.export.vision.preprocessing import choose_geometry, choose_labels, make_preprocessing
+from regard.export.vision.preprocessing import (
+    choose_labels,
+    choose_scores,
+    make_preprocessing,
+    require_geometry,
+)
 from regard.export_options import (
     ExportOptions,
     LayerOptions,
     PictureOptions,
     SwinV2Options,
     ViTOptions,
-    require,
+    flags_for,
 )
 from regard.manifest import Classification, Scores
 from regard.models.swin import Swin
 from regard.models.vit import ViT
 from regard.runtime.devices.runner import Arrays
 from regard.runtime.golden import root_mean_square
-from regard.runtime.vision.pictures import prepare
-from regard.settings import ModelSettings
+
+logger = logging.getLogger(__name__)
 
 REDUCED_LIMIT = 0.07
 # A regression's error reaches the user as it is, where a class's seldom changes the choice.
 REGRESSION_LIMIT = 0.01
+# A cosine of 0.99 allows a distance of 0.14, and a backbone's worst photo lies twice as far as its
+# worst probe.
+BACKBONE_LIMIT = 0.07
 # Of a regression's values. fp32 cannot tell them apart much more finely.
 FINEST_SPREAD = 1e-3
 MEASURED_PICTURES = 4
-# With any of these, the checkpoint's image processor no longer says what the model should see.
-_OVERRIDES = {"resize", "crop", "image_size", "interpolation", "mean", "std"}
 
 
 def vision_recipe(
@@ -68,48 +73,34 @@ def vision_recipe(
     declared = read_declared(checkpoint, config)
     head = find_head(weights, family.table, options.head_layers)
     renamed = own_weights(family, weights, head)
-    settings = {k: v for k, v in declared.options.items() if v is not None} | options.given()
-    resize, seen = choose_geometry(declared, options)
-    require(
-        checkpoint.source,
-        **{name: settings.get(name) for name in family.needs},
-        labels=settings.get("labels", declared.labels),
-        resize=resize,
-        crop=seen if resize else "only after a resize",
-        **{name: settings.get(name) for name in ("interpolation", "mean", "std")},
-    )
-    assert resize
-    assert seen
+    settings = declared.settings(options)
+    needed = {name: settings.get(name) for name in family.needs}
+    if head is NO_HEAD:
+        _confirm_no_head(checkpoint, options)
+    else:
+        needed["labels"] = settings.get("labels", declared.labels)
+    resize, seen = require_geometry(checkpoint.source, declared, options, **needed)
     if isinstance(family, ViTFamily) and "pooling" not in settings:
         settings["pooling"] = choose_pooling(family, renamed, head, checkpoint)
     preprocessing = make_preprocessing(resize, seen, settings, is_grey(renamed))
     model = build_classifier(family, renamed, head.pre_logits, settings, preprocessing, seen)
-    labels = choose_labels(settings.get("labels"), declared.labels, model.config.classes)
-
-    scores = _choose_scores(settings, options, len(labels))
+    labels: list[str] = []
+    scores: Scores = "none"
+    if head is not NO_HEAD:
+        labels = choose_labels(settings.get("labels"), declared.labels, model.config.classes)
+        scores = choose_scores(settings, options, len(labels))
 
     oracle, oracle_name = own_layers(model, scores), OWN_LAYERS
     if config is not None:
-        processor = None if _OVERRIDES & options.given().keys() else declared.processor
+        processor = declared.processor_for(options)
         reference = Reference(checkpoint, config, processor, preprocessing, options)
         oracle, oracle_name = transformers_oracle(
             reference, weights, head, settings.get("pooling"), model, scores
         )
 
-    def pixels(files: Sequence[bytes]) -> Tensor:
-        pictures = [prepare(file, preprocessing, ModelSettings()) for file in files]
-        return torch.from_numpy(np.stack([picture.pixels for picture in pictures]))
-
-    def case(files: Sequence[bytes]) -> Arrays:
-        if preprocessing.grey:  # so that both sides round alike, whichever resizes first
-            files = [turn_grey(file) for file in files]
-        seen = pixels(files)
-        return {"pixels": seen.numpy(), **oracle(files, seen)}
-
-    built_in = probes.built_in_pictures()
-    pictures = probes.sample_pictures(samples, preprocessing) if samples else built_in
-    cases, golden = [case(batch) for batch in in_batches(pictures)], case(built_in[:2])
-    prepare_classifier(model, pixels(probes.built_in_pictures(len(built_in))[:MEASURED_PICTURES]))
+    cases, golden = make_cases(oracle, preprocessing, samples)
+    measured = probes.built_in_pictures(len(probes.PICTURE_SIZES))[:MEASURED_PICTURES]
+    prepare_classifier(model, pixels_of(measured, preprocessing))
     return Recipe(
         architecture=family.architecture,
         config=asdict(model.config),
@@ -119,16 +110,42 @@ def vision_recipe(
             preprocessing=preprocessing,
             patch_size=model.config.patches.size,
             attention_layers=attention_layers(model),
+            embedding_size=model.config.feature_width,
         ),
         traces=classifier_traces(model),
         hints=Hints(_precise_weights(model), one_input_per_run=True),
         files={},
         oracle=oracle_name,
         cases=cases,
-        golden={name: golden[name] for name in ("pixels", "logits")},
-        reduced_limit=REGRESSION_LIMIT if scores == "none" else REDUCED_LIMIT,
-        least_spread=_least_spread(model, golden, scores),
+        golden=golden,
+        reduced_limit=_reduced_limit(labels, scores),
+        least_spread=_least_spread(model, golden, scores) if labels else 0,
     )
+
+
+def _confirm_no_head(checkpoint: Checkpoint, options: ExportOptions) -> None:
+    """Refuse a checkpoint that was meant to have a head, so that a lost one is no surprise."""
+    if given := [
+        name for name in ("labels", "multi_label", "regression") if getattr(options, name)
+    ]:
+        raise ExportError(
+            f"{checkpoint.source} has no classification head; export a fine-tune of it, or leave "
+            f"out {flags_for(given)} for a model that only embeds."
+        )
+    classes = checkpoint.config.get("architectures") or ()
+    is_classifier = any("ForImageClassification" in name for name in classes)
+    promised = checkpoint.has_own_config and (is_classifier or checkpoint.config.get("num_classes"))
+    if promised and not options.ignore:
+        raise ExportError(
+            f"{checkpoint.source} has no classification head, though its config describes one."
+        )
+    logger.info("It has no classification head, so the bundle will only embed")
+
+
+def _reduced_limit(labels: list[str], scores: Scores) -> float:
+    if not labels:
+        return BACKBONE_LIMIT
+    return REGRESSION_LIMIT if scores == "none" else REDUCED_LIMIT
 
 
 def _refuse_unused_options(options: ExportOptions, family: Family, has_config: bool) -> None:
@@ -149,26 +166,16 @@ def _precise_weights(model: ViT | Swin) -> frozenset[Tensor]:
     return frozenset(weight for name, weight in model.named_parameters() if name.startswith(ends))
 
 
-def _choose_scores(settings: dict[str, Any], options: ExportOptions, classes: int) -> Scores:
-    if options.regression and options.multi_label:
-        raise ExportError("--regression and --multi-label exclude each other; leave one out.")
-    if settings.get("regression") and not options.multi_label:
-        return "none"
-    return "sigmoid" if settings.get("multi_label") or classes == 1 else "softmax"
-
-
 def _least_spread(model: ViT | Swin, case: Arrays, scores: Scores) -> float:
     """That of the logits for features of the usual size, in a random direction.
 
     Probes show none of a fine-tune's few classes, so all its logits for them may lie close.
     """
-    features: list[Tensor] = []
-    with model.head.register_forward_pre_hook(lambda _, inputs: features.extend(inputs)):
-        model(torch.from_numpy(case["pixels"]))
-    weight = model.head.weight
+    assert isinstance(model.head, nn.Linear)
+    features, weight = model.pre_logits(torch.from_numpy(case["embedding"])), model.head.weight
     if len(weight) > 1 and scores != "none":
         weight = weight - weight.mean(0)
-    spread = float((weight.square().sum(1).mean() * features[0].square().mean()).sqrt())
+    spread = float((weight.square().sum(1).mean() * features.square().mean()).sqrt())
     if scores == "none":
         return max(spread, FINEST_SPREAD * root_mean_square(case["logits"]), FINEST_SPREAD**2)
     return spread

@@ -11,9 +11,8 @@ from PIL import Image
 from regard import load_classifier
 from regard.errors import ExportError
 from regard.export import export_bundle
-from regard.export.vision.oracles import turn_grey
 from regard.export.vision.timm_names import architecture_options
-from tests.export.vision.toys import randomize
+from tests.export.vision.toys import randomize, turn_grey
 
 REASON = "timm and torchvision have their own environment: make test-libraries"
 timm = pytest.importorskip("timm", reason=REASON)
@@ -220,7 +219,7 @@ def test_a_grey_timm_model(tmp_path, files, scores_of):
     bundle = export_bundle(tmp_path / "in", tmp_path / "out")
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
     greys = [turn_grey(file) for file in files]
-    assert scores_of(bundle, greys) == pytest.approx(
+    assert scores_of(bundle, files) == pytest.approx(
         probabilities(model, transform, greys), abs=1e-5
     )
 

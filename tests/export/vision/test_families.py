@@ -197,3 +197,17 @@ def test_real_dinov2_matches_and_keeps_each_precision(tmp_path, files, scores_of
     assert bundle.manifest.precisions == ["fp32", "fp16", "int8"]
     expected = probabilities(model(processed(folder, files)).logits)
     assert scores_of(bundle, files) == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_bare_siglip_is_not_taken_for_a_bart(tmp_path, files, labels, scores_of):
+    model = make_model("siglip")
+    torch.save(model.state_dict(), tmp_path / "model.pt")
+    options = {"resize": "32x32", "interpolation": "bicubic", "mean": 0.5, "std": 0.5}
+    options |= {"heads": 4, "pooling": "mean"}
+    bundle = export_bundle(
+        tmp_path / "model.pt", tmp_path / "out", precisions=[], labels=labels, **options
+    )
+    expected = (
+        model(processed(save(model, tmp_path / "in"), files)).logits.softmax(1).detach().numpy()
+    )
+    assert scores_of(bundle, files) == pytest.approx(expected, abs=1e-5)

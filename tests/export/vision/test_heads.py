@@ -11,8 +11,14 @@ from torch import nn
 from regard import load_classifier
 from regard.errors import ExportError
 from regard.export import export_bundle
-from regard.export.vision.oracles import turn_grey
-from tests.export.vision.toys import make_model, probabilities, processed, randomize, save
+from tests.export.vision.toys import (
+    make_model,
+    probabilities,
+    processed,
+    randomize,
+    save,
+    turn_grey,
+)
 
 READS = {
     "class": lambda outputs: outputs.last_hidden_state[:, 0],
@@ -138,10 +144,10 @@ def test_a_head_that_is_not_spelled_out_rightly_is_refused(layers, message, expo
         export(head_layers=layers)
 
 
-def test_a_backbone_alone_is_refused(export, tmp_path):
+def test_a_backbone_alone_takes_no_labels(export, tmp_path, labels):
     save_wrapper("dinov2", tmp_path)
-    with pytest.raises(ExportError, match="no classification head"):
-        export()
+    with pytest.raises(ExportError, match=r"no classification head.*leave out --labels"):
+        export(labels=labels)
 
 
 def test_a_pooler_with_another_activation_is_refused(export, tmp_path):
@@ -163,8 +169,7 @@ def test_a_model_of_one_channel_reads_luma(model_type, mean, tmp_path, files, sc
     pixels = processed(folder, greys, image_mean=0.4, image_std=0.4, do_convert_rgb=False)
     expected = probabilities(model(pixels).logits)
     assert scores_of(bundle, greys) == pytest.approx(expected, abs=1e-5)
-    # Pillow rounds luma to a byte before it resizes, and the graph takes it unrounded afterwards.
-    assert scores_of(bundle, files) == pytest.approx(expected, abs=3e-3)
+    assert scores_of(bundle, files) == pytest.approx(expected, abs=1e-5)
 
 
 def test_three_means_for_one_channel_are_refused(tmp_path):

@@ -54,7 +54,7 @@ def test_default_scores_are_the_pipelines(outputs, problem_type, offset, tmp_pat
 
 
 def test_wrong_scores_fail_the_check_though_the_logits_agree(tmp_path, monkeypatch):
-    monkeypatch.setattr(recipe, "_choose_scores", lambda *_: "sigmoid")
+    monkeypatch.setattr(recipe, "choose_scores", lambda *_: "sigmoid")
     with pytest.raises(ExportError, match=r"disagree with transformers .* scores within 0\.9"):
         export_bundle(save_head(tmp_path / "in", 1, "regression", 37), tmp_path / "out")
 

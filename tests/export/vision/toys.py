@@ -57,5 +57,11 @@ def processed(folder, files, **changes):
     return processor([Image.open(io.BytesIO(x)) for x in files], return_tensors="pt").pixel_values
 
 
+def turn_grey(file):
+    grey = io.BytesIO()
+    Image.open(io.BytesIO(file)).convert("L").save(grey, "PNG")
+    return grey.getvalue()
+
+
 def probabilities(logits):
     return logits.softmax(1).detach().numpy()
