@@ -76,6 +76,13 @@ def test_every_route_gives_the_recorded_answer(release, released, precision):
         assert_holds(found, old, TOLERANCES[precision])
 
 
+def test_a_classifier_from_before_embeddings_says_to_export_it_again(released, photo):
+    refusal = released.post("/embed", content=photo())
+    assert (refusal.status_code, "export it again" in refusal.json()["error"]) == (400, True)
+    outputs = released.get("/v2/models/vit").json()["outputs"]
+    assert [each["name"] for each in outputs] == ["label", "score"]
+
+
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_page_is_translated_with_its_markup(released, stream):
     page = {"q": "<p>You <b>read</b> {it}.</p>", "target": "de", "format": "html", "stream": stream}

@@ -35,6 +35,7 @@ def test_the_server_and_its_models_describe_themselves(tritonclient, classifier)
         "image",
         "label",
         "score",
+        "embedding",
     ]
 
 

@@ -270,7 +270,7 @@ def test_the_server_describes_itself(client):
     settings = client.get("/frontend/settings").json()
     assert (settings["charLimit"], settings["keyRequired"]) == (1_000_000, False)
     assert settings["language"]["target"] == {"code": "de", "name": "German"}
-    assert len(client.get("/openapi.json").json()["paths"]) == 26
+    assert len(client.get("/openapi.json").json()["paths"]) == 28
 
 
 def test_answers_are_the_same_alone_and_among_32_clients(server, photo):

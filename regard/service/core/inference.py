@@ -35,7 +35,7 @@ class Inference:
     ) -> Answer:
         """The request keeps its model, even across a reload, until `context.resources` closes."""
         if isinstance(request, PictureRequest):
-            candidates = self._selector.candidates("classification", request.model)
+            candidates = self._selector.picture_models(request.model, request.needs)
             served = self._selector.first(candidates, request.version)
             self._admission.admit(served, 0, context)
             assert isinstance(served.model, Classifier)

@@ -1,10 +1,10 @@
 """Picks the model that answers a request."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from regard.errors import InputError, UnknownModelError
-from regard.manifest import Direction, Task, Translation
+from regard.manifest import Capability, Direction, Task, Translation
 from regard.runtime.text.languages import find_pairs, require_pairs
 from regard.service.core.messages import Deployment
 from regard.service.core.registry import Registry, ServedModel
@@ -18,6 +18,7 @@ class Candidate:
 
     name: str
     task: Task
+    capabilities: Collection[Capability]
     directions: Sequence[Direction]
     rank: int
 
@@ -25,7 +26,12 @@ class Candidate:
     def of(cls, deployment: Deployment) -> "Candidate":
         spec = deployment.bundle.manifest.spec
         directions = spec.directions if isinstance(spec, Translation) else []
-        return cls(deployment.name, spec.task, directions, deployment.rank)
+        return cls(deployment.name, spec.task, spec.capabilities, directions, deployment.rank)
+
+    @property
+    def offer(self) -> tuple[object, ...]:
+        """All that decides which requests it can answer."""
+        return self.name, self.task, self.capabilities, self.directions
 
     def sources(self, source: str, target: str) -> list[str]:
         """List the languages that it could translate such a request from."""
@@ -43,8 +49,7 @@ class Precedence:
 
     def add(self, deployment: Deployment) -> None:
         new = Candidate.of(deployment)
-        abilities = ((each.name, each.task, each.directions) for each in self.candidates)
-        if (new.name, new.task, new.directions) not in abilities:
+        if all(each.offer != new.offer for each in self.candidates):
             self.candidates.append(new)
 
 
@@ -63,6 +68,12 @@ class Selector:
             return found
         self._registry.active()  # raises while the models are loading
         raise InputError(f"This server has no {ROLES[task]}.")
+
+    def picture_models(self, name: str | None, needs: Collection[Capability]) -> list[Candidate]:
+        """Find the models that can do a job. If none can, the first is left to say why not."""
+        candidates = self.candidates("classification", name)
+        able = [each for each in candidates if all(need in each.capabilities for need in needs)]
+        return able or candidates[:1]
 
     def translators(self, name: str | None, source: str, target: str) -> dict[Candidate, list[str]]:
         """Find the models that serve a language pair, each with the source languages that fit."""

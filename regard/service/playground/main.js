@@ -30,9 +30,15 @@ function show(pages) {
 
 const [models, languages] = await Promise.all(["models", "languages"].map(whenReady));
 status.textContent = "";
-const classifiers = models.filter((model) => model.task === "classification");
+// The pictures page shows classes beside their maps, so it needs a model that has both.
+const classifiers = models.filter(({ capabilities }) =>
+  ["classify", "attention"].every((each) => capabilities.includes(each)),
+);
 const translators = models.filter((model) => model.task === "translation");
 const pages = [classifiers.length && "pictures", translators.length && "text"].filter(Boolean);
+if (!pages.length) {
+  status.textContent = "No model here has both classes and attention maps. Try them at /docs.";
+}
 if (classifiers.length) startPictures(classifiers);
 if (translators.length) startText(translators, languages);
 show(pages);

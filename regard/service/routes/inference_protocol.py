@@ -1,5 +1,6 @@
 """The Open Inference Protocol (KServe's v2), as Triton's and KServe's clients speak it."""
 
+from collections.abc import Collection, Sequence
 from importlib import metadata
 from typing import Annotated
 
@@ -7,7 +8,9 @@ from fastapi import APIRouter, Depends, Request, Response
 
 from regard.errors import InputError
 from regard.runtime.model import Model
-from regard.service.core.requests import ClassifyBatch, Translate
+from regard.runtime.vision.classifier import Embedding
+from regard.runtime.vision.predictions import Prediction, Ranking
+from regard.service.core.requests import AnalyzeBatch, Answer, ClassifyBatch, EmbedBatch, Translate
 from regard.service.routes.operations import healthz, readyz
 from regard.service.web.bodies import Tensors
 from regard.service.web.dependencies import BoundInfer, CurrentContext, CurrentService, Infer
@@ -23,7 +26,6 @@ from regard.service.wire.metadata import (
 from regard.service.wire.schemas import ClassifyOptions, TextFields
 from regard.service.wire.tensors import (
     JSON_LENGTH_HEADER,
-    OUTPUTS,
     InferRequest,
     InferResponse,
     Tensor,
@@ -103,12 +105,14 @@ async def model_ready(model: NamedModel) -> ModelReadiness:
     openapi_extra=request_body({"application/json": InferRequest}),
 )
 async def model_infer(
-    body: Tensors, infer: Infer, context: CurrentContext
+    body: Tensors, model: NamedModel, infer: Infer, context: CurrentContext
 ) -> InferResponse | Response:
-    """Classify `image` or translate `text`. `top_k`, `source` and `target` are `parameters`."""
-    wanted = body.request.wanted([each.name for each in OUTPUTS[body.task]])
-    run = _classify if body.task == "classification" else _translate
-    tensors, warnings = await run(body, infer)
+    """Classify or embed `image`, or translate `text`. Options such as `top_k` are `parameters`."""
+    wanted = body.request.wanted(model.manifest.spec)
+    if body.task == "translation":
+        tensors, warnings = await _translate(body, infer)
+    else:
+        tensors, warnings = await _read_pictures(body, wanted, infer), []
     outputs, binary_data = encode_outputs(tensors, wanted)
     answer = InferResponse(
         model_name=context.model_name,
@@ -134,20 +138,45 @@ router.include_router(
 )
 
 
-async def _classify(body: TensorBody, infer: BoundInfer) -> tuple[dict[str, Tensor], list[str]]:
+async def _read_pictures(
+    body: TensorBody, wanted: Collection[str], infer: BoundInfer
+) -> dict[str, Tensor]:
+    """Classify the pictures, embed them or do both, as the wanted outputs call for."""
     options = ClassifyOptions.model_validate(body.request.parameters)
     files = [from_base64(each) if isinstance(each, str) else each for each in body.elements]
-    request = ClassifyBatch(
-        files, options.top_k, options.function_to_apply, model=body.model, version=body.version
-    )
-    best = []
-    for n, found in enumerate(await infer(request)):
-        if isinstance(found, InputError):  # a tensor has no place for an error
-            raise type(found)(f"image[{n}]: {found}")
-        best += found
-    shape = [len(files), len(best) // len(files)]
+    model, version = body.model, body.version
+    top_k, function = options.top_k, options.function_to_apply
+    if "embedding" not in wanted:
+        classes = await infer(ClassifyBatch(files, top_k, function, model=model, version=version))
+        return _class_tensors(_all_answered(classes))
+    if len(wanted) == 1:
+        embeddings = await infer(EmbedBatch(files, model=model, version=version))
+        return _embedding_tensors(_all_answered(embeddings))
+    request = AnalyzeBatch(files, Ranking(top_k, function), model=model, version=version)
+    analyses = _all_answered(await infer(request))
+    tensors = _class_tensors([each.predictions for each in analyses])
+    return tensors | _embedding_tensors([each.embedding for each in analyses])
+
+
+def _all_answered(results: Sequence[Answer | InputError]) -> list[Answer]:
+    """Raise the first picture's error, since a tensor has no place for one."""
+    answers = []
+    for n, result in enumerate(results):
+        if isinstance(result, InputError):
+            raise type(result)(f"image[{n}]: {result}")
+        answers.append(result)
+    return answers
+
+
+def _class_tensors(rows: Sequence[list[Prediction]]) -> dict[str, Tensor]:
+    shape, best = [len(rows), len(rows[0])], [each for row in rows for each in row]
     labels = Tensor("BYTES", shape, [each.label for each in best])
-    return {"label": labels, "score": Tensor("FP32", shape, [each.score for each in best])}, []
+    return {"label": labels, "score": Tensor("FP32", shape, [each.score for each in best])}
+
+
+def _embedding_tensors(rows: Sequence[Embedding]) -> dict[str, Tensor]:
+    values = [value for row in rows for value in row.tolist()]
+    return {"embedding": Tensor("FP32", [len(rows), len(rows[0])], values)}
 
 
 async def _translate(body: TensorBody, infer: BoundInfer) -> tuple[dict[str, Tensor], list[str]]:

@@ -55,10 +55,12 @@ async def metrics(service: CurrentService) -> Response:
 
 def _card(model: Model) -> ModelCard:
     manifest, spec = model.manifest, model.manifest.spec
+    pictures = spec if isinstance(spec, Classification) else None
     return ModelCard(
         name=model.name,
         version=model.version,
         task=spec.task,
+        capabilities=list(spec.capabilities),
         architecture=manifest.architecture,
         device=model.device.kind,
         precision=model.precision,
@@ -66,7 +68,8 @@ def _card(model: Model) -> ModelCard:
         source=manifest.source,
         revision=manifest.revision,
         preprocessing=spec.preprocessing if isinstance(spec, Classification) else spec.directions,
-        scores=spec.scores if isinstance(spec, Classification) else None,
+        scores=pictures.scores if pictures and pictures.labels else None,
+        embedding_size=pictures.embedding_size if pictures and pictures.embedding_size else None,
         heads=_heads(spec),
         checked_against=manifest.checked_against,
         checks=manifest.checks,

@@ -1,26 +1,38 @@
-"""/classify, /classify/batch and /attention/image."""
+"""/classify and /embed, their batch forms, and /attention/image."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
 from regard.errors import InputError
-from regard.runtime.vision.classifier import AttentionMap, Prediction
+from regard.runtime.vision.explanations import AttentionMap
 from regard.runtime.vision.maps import Question
-from regard.service.core.requests import Classify, ClassifyBatch, DrawAttention, MapAttention
+from regard.runtime.vision.predictions import Prediction
+from regard.service.core.requests import (
+    Classify,
+    ClassifyBatch,
+    DrawAttention,
+    Embed,
+    EmbedBatch,
+    MapAttention,
+)
 from regard.service.web.bodies import Pictures
 from regard.service.web.dependencies import Infer
 from regard.service.web.openapi import INFERENCE_FAILURES, request_body
+from regard.service.wire.forms import Body
 from regard.service.wire.schemas import (
     Classified,
     ClassifyOptions,
+    EmbedAnswer,
+    Embedded,
     EncodedPicture,
     EncodedPictures,
+    FailedPicture,
     File,
     MapOptions,
     PictureForm,
+    PictureOptions,
     PicturesForm,
-    Unclassified,
 )
 
 router = APIRouter(tags=["pictures"], responses=INFERENCE_FAILURES)
@@ -52,18 +64,39 @@ async def classify(
 @router.post("/classify/batch", openapi_extra=SEVERAL_PICTURES)
 async def classify_batch(
     query: Annotated[ClassifyOptions, Query()], body: Pictures, infer: Infer
-) -> list[Classified | Unclassified]:
+) -> list[Classified | FailedPicture]:
     """Classify several pictures, and answer in order. A bad one fails alone."""
-    options, files = body.options(query), [each.contents for each in body.uploads]
-    if not files:
-        raise InputError("The request holds no picture.")
+    options, files = body.options(query), _files(body)
     results = await infer(
         ClassifyBatch(files, options.top_k, options.function_to_apply, model=options.model)
     )
     return [
-        Unclassified(name=upload.name, error=str(result))
+        FailedPicture(name=upload.name, error=str(result))
         if isinstance(result, InputError)
         else Classified(name=upload.name, predictions=result)
+        for upload, result in zip(body.uploads, results, strict=True)
+    ]
+
+
+@router.post("/embed", openapi_extra=ONE_PICTURE)
+async def embed(
+    query: Annotated[PictureOptions, Query()], body: Pictures, infer: Infer
+) -> EmbedAnswer:
+    """Compute a picture's embedding: the pooled features that the model's head reads."""
+    embedding = await infer(Embed(body.only_picture(), model=body.options(query).model))
+    return EmbedAnswer(embedding=embedding.tolist())
+
+
+@router.post("/embed/batch", openapi_extra=SEVERAL_PICTURES)
+async def embed_batch(
+    query: Annotated[PictureOptions, Query()], body: Pictures, infer: Infer
+) -> list[Embedded | FailedPicture]:
+    """Embed several pictures, and answer in order. A bad one fails alone."""
+    results = await infer(EmbedBatch(_files(body), model=body.options(query).model))
+    return [
+        FailedPicture(name=upload.name, error=str(result))
+        if isinstance(result, InputError)
+        else Embedded(name=upload.name, embedding=result.tolist())
         for upload, result in zip(body.uploads, results, strict=True)
     ]
 
@@ -85,3 +118,9 @@ async def attention_image(
         return await infer(MapAttention(picture, question, model=options.model))
     drawn = await infer(DrawAttention(picture, question, options.size, model=options.model))
     return Response(drawn, media_type=PNG)
+
+
+def _files(body: Body) -> list[bytes | InputError]:
+    if not body.uploads:
+        raise InputError("The request holds no picture.")
+    return [each.contents for each in body.uploads]

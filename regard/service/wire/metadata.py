@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import BaseModel
 
 from regard.runtime.model import Model
-from regard.service.wire.tensors import INPUTS, OUTPUTS, TensorCard
+from regard.service.wire.tensors import INPUTS, TensorCard, output_cards
 
 PLATFORM = "onnxruntime_onnx"
 _CONFIG_TYPES = {"BYTES": "TYPE_STRING", "FP32": "TYPE_FP32"}
@@ -37,13 +37,13 @@ class ModelMetadata(BaseModel):
 
     @classmethod
     def of(cls, model: Model) -> Self:
-        task = model.manifest.spec.task
+        spec = model.manifest.spec
         return cls(
             name=model.name,
             versions=[model.version],
             platform=PLATFORM,
-            inputs=[INPUTS[task]],
-            outputs=OUTPUTS[task],
+            inputs=[INPUTS[spec.task]],
+            outputs=output_cards(spec),
         )
 
 
@@ -67,11 +67,11 @@ class ModelConfig(BaseModel):
 
     @classmethod
     def of(cls, model: Model) -> Self:
-        task = model.manifest.spec.task
+        spec = model.manifest.spec
         return cls(
             name=model.name,
             platform=PLATFORM,
             max_batch_size=0,
-            input=[TensorConfig.of(INPUTS[task])],
-            output=list(map(TensorConfig.of, OUTPUTS[task])),
+            input=[TensorConfig.of(INPUTS[spec.task])],
+            output=list(map(TensorConfig.of, output_cards(spec))),
         )

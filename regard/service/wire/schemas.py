@@ -14,15 +14,15 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from regard.errors import InputError
-from regard.manifest import Check, Direction, Precision, Preprocessing, Scores, Task
+from regard.manifest import Capability, Check, Direction, Precision, Preprocessing, Scores, Task
 from regard.runtime.text.detection import Detection
 from regard.runtime.text.document import Format
 from regard.runtime.text.languages import AUTO
 from regard.runtime.translation.alignment import Kind, SentenceAttention
 from regard.runtime.translation.job import Options
-from regard.runtime.vision.classifier import Prediction
 from regard.runtime.vision.maps import Method
 from regard.runtime.vision.overlay import MAX_SIDE
+from regard.runtime.vision.predictions import Prediction
 
 # An error for each of a million wrong entries would take gigabytes.
 Texts = Annotated[list[str], Field(fail_fast=True)]
@@ -138,8 +138,17 @@ class Classified(BaseModel):
     predictions: list[Prediction]
 
 
-class Unclassified(Failure):
+class FailedPicture(Failure):
     name: str
+
+
+class EmbedAnswer(BaseModel):
+    embedding: list[float]
+
+
+class Embedded(BaseModel):
+    name: str
+    embedding: list[float]
 
 
 class TranslateAnswer(BaseModel):
@@ -193,6 +202,7 @@ class ModelCard(BaseModel):
     name: str
     version: str
     task: Task
+    capabilities: list[Capability]
     architecture: str
     device: str
     precision: Precision
@@ -203,6 +213,7 @@ class ModelCard(BaseModel):
     preprocessing: Preprocessing | list[Direction]
     scores: Scores | None
     """What turns a classifier's logits into its scores."""
+    embedding_size: int | None
     heads: dict[str, list[int]]
     """Each layer's number of attention heads: under `raw`, or under each kind of a translator's."""
     checked_against: str

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt
 
 from regard.errors import InputError, LimitError
-from regard.manifest import Task
+from regard.manifest import Classification, Task, Translation
 from regard.service.wire.forms import parse_json
 from regard.service.wire.schemas import Texts
 
@@ -72,12 +72,15 @@ class InferRequest(BaseModel):
             raise InputError("The input must hold as many elements as its shape says, and some.")
         return elements
 
-    def wanted(self, names: Sequence[str]) -> dict[str, bool]:
+    def wanted(self, spec: Classification | Translation) -> dict[str, bool]:
         """Name the outputs to return, and say of each whether it is to be binary."""
+        names = [each.name for each in output_cards(spec)]
+        # An embedding is large, so a model that has classes sends it only when asked.
+        defaults = [name for name in names if name != "embedding"] or names
         usually = bool(self.parameters.get("binary_data_output"))
-        outputs = self.outputs or [WantedOutput(name=name) for name in names]
-        if any(each.name not in names for each in outputs):
-            raise InputError(f"The outputs are {' and '.join(names)}.")
+        outputs = self.outputs or [WantedOutput(name=name) for name in defaults]
+        if any(each.name not in OUTPUTS[spec.task] for each in outputs):
+            raise InputError(f"The outputs are {', '.join(names)}.")
         chosen = {each.name: each.parameters.binary_data for each in outputs}
         return {name: usually if binary is None else binary for name, binary in chosen.items()}
 
@@ -92,13 +95,24 @@ INPUTS: dict[Task, TensorCard] = {
     "classification": TensorCard(name="image", datatype="BYTES", shape=[-1]),
     "translation": TensorCard(name="text", datatype="BYTES", shape=[-1]),
 }
-OUTPUTS: dict[Task, list[TensorCard]] = {
-    "classification": [
-        TensorCard(name="label", datatype="BYTES", shape=[-1, -1]),
-        TensorCard(name="score", datatype="FP32", shape=[-1, -1]),
-    ],
-    "translation": [TensorCard(name="translation", datatype="BYTES", shape=[-1])],
+OUTPUTS: dict[Task, list[str]] = {
+    "classification": ["label", "score", "embedding"],
+    "translation": ["translation"],
 }
+"""What a request may name. A model that lacks one of them says why."""
+
+
+def output_cards(spec: Classification | Translation) -> list[TensorCard]:
+    """Describe the outputs that a model really has."""
+    if isinstance(spec, Translation):
+        return [TensorCard(name="translation", datatype="BYTES", shape=[-1])]
+    cards = []
+    if spec.labels:
+        cards.append(TensorCard(name="label", datatype="BYTES", shape=[-1, -1]))
+        cards.append(TensorCard(name="score", datatype="FP32", shape=[-1, -1]))
+    if spec.embedding_size:
+        cards.append(TensorCard(name="embedding", datatype="FP32", shape=[-1, spec.embedding_size]))
+    return cards
 
 
 class Output(TensorCard):
