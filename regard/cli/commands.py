@@ -1,8 +1,6 @@
-"""serve, export, classify and translate. Each parses, calls and prints."""
+"""serve, export and translate. Each parses, calls and prints."""
 
-import json
 import sys
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, BinaryIO, get_args
 
@@ -18,11 +16,10 @@ from regard.cli.flags import (
     text_flags,
     text_options,
 )
-from regard.cli.terminal import printable, progress_bar, with_progress
+from regard.cli.terminal import progress_bar
 from regard.export_cache import require_export_extra
 from regard.export_options import OPTIONS_FILE, ExportOptions
 from regard.manifest import Precision
-from regard.runtime.vision.folders import find_pictures
 from regard.settings import ModelSettings, ServerSettings
 
 
@@ -74,39 +71,6 @@ def export(source: str, output: Path, **options: Any) -> None:
 
     click.echo(export_bundle(source, output, **given(options)).describe())
     click.echo(f"Wrote {output}; `regard eval` measures it, and `regard serve` serves it.")
-
-
-@click.command()
-@click.argument(
-    "paths", metavar="FILE|FOLDER...", nargs=-1, required=True, type=click.Path(path_type=Path)
-)
-@click.option("--model", default="vit", show_default=True, help=MODEL_HELP)
-@click.option(
-    "--top-k", default=5, show_default=True, type=click.IntRange(min=1), help="Classes to show."
-)
-@click.option("--json", "as_json", is_flag=True, help="Print what /classify/batch answers.")
-@flags_from(ModelSettings)
-def classify(paths: list[Path], model: str, top_k: int, as_json: bool, **options: Any) -> None:
-    """Classify pictures. A bad file is reported, and the others are still answered."""
-    files = [file for path in paths for file in find_pictures(path)]
-    results: list[dict[str, Any]] = []
-    with api.load_classifier(model, **given(options)) as classifier:
-        shown = "9.6g" if classifier.spec.scores == "none" else "6.1%"
-        for file, answer in with_progress(
-            classifier.classify_files(files, top_k), len(files), model
-        ):
-            if isinstance(answer, Exception):
-                results.append({"name": str(file), "error": str(answer)})
-                click.echo(f"{printable(file)}: {answer}", err=True)
-            else:
-                results.append({"name": str(file), "predictions": list(map(asdict, answer))})
-                if not as_json:
-                    lines = (f"  {x.score:{shown}}  {printable(x.label)}" for x in answer)
-                    print(printable(file), *lines, sep="\n")
-    if as_json:
-        click.echo(json.dumps(results, indent=1))
-    if any("error" in result for result in results):
-        sys.exit(1)
 
 
 @click.command()

@@ -8,8 +8,9 @@ import click
 from pydantic import ValidationError
 
 from regard.cli.attention import attention
-from regard.cli.commands import classify, export, serve, translate
+from regard.cli.commands import export, serve, translate
 from regard.cli.evaluate import evaluate
+from regard.cli.pictures import classify, embed
 from regard.errors import RegardError, describe_invalid
 
 EXAMPLES = """\b
@@ -22,7 +23,7 @@ Start with one of these. The default models download on first use.
 
 
 @click.group(
-    commands=[serve, export, classify, translate, attention, evaluate],
+    commands=[serve, export, classify, embed, translate, attention, evaluate],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=EXAMPLES,
 )
