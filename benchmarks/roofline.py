@@ -23,7 +23,7 @@ from regard.runtime.devices.device import Device
 from regard.runtime.devices.graph_files import GraphFiles
 from regard.runtime.devices.runner import Runner
 from regard.runtime.engines import make_engine
-from regard.runtime.vision.pictures import Picture
+from regard.runtime.vision.engine import ForwardPicture
 
 ONE_CORE = Device("cpu", "one core", 1)
 ROUNDS = 12
@@ -89,7 +89,9 @@ def busy_work(opened, spec):
     engine = make_engine(Runner(opened), spec)
     if spec.task == "classification":
         shape = spec.preprocessing.height, spec.preprocessing.width, 3
-        picture = Picture(np.random.default_rng(0).integers(256, size=shape, dtype="u1"), (0,) * 4)
+        picture = ForwardPicture(
+            np.random.default_rng(0).integers(256, size=shape, dtype="u1"), ["logits"]
+        )
         return partial(engine.advance, [picture], multi_threaded=False), 1
     endless, rows = spec.generation.model_copy(update={"end_token": -1}), engine.capacity
 

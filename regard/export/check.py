@@ -9,15 +9,17 @@ from numpy.typing import NDArray
 
 from regard.errors import ModelError
 from regard.export.recipe import Recipe
+from regard.export.vision.embedding_check import EMBEDDING_LIMIT, check_embeddings
 from regard.manifest import Check, Classification, Precision, Scores
 from regard.runtime.devices.cores import usable_cores
 from regard.runtime.devices.device import Device
 from regard.runtime.devices.graph_files import GraphFiles
 from regard.runtime.devices.runner import Runner
 from regard.runtime.devices.sessions import Sessions
-from regard.runtime.engines import make_engine
+from regard.runtime.engines import ModelEngine, make_engine
 from regard.runtime.golden import distance, root_mean_square
-from regard.runtime.vision.classifier import to_scores
+from regard.runtime.vision.engine import PictureEngine
+from regard.runtime.vision.predictions import to_scores
 
 FP32_LIMIT = 1e-3
 
@@ -28,6 +30,16 @@ def check(recipe: Recipe, folder: Path, precision: Precision) -> Check:
     sessions = Sessions(GraphFiles.unchecked(folder, precision), device)
     engine = make_engine(Runner(sessions), recipe.spec)
     limit = FP32_LIMIT if precision == "fp32" else recipe.reduced_limit
+    if not (isinstance(engine, PictureEngine) and "embedding" in recipe.golden):
+        return _check_logits(recipe, engine, precision, limit)
+    if "logits" not in recipe.golden:
+        return check_embeddings(engine, recipe, limit)
+    of_logits = _check_logits(recipe, engine, precision, limit)
+    limit = FP32_LIMIT if precision == "fp32" else EMBEDDING_LIMIT
+    return check_embeddings(engine, recipe, limit, of_logits)
+
+
+def _check_logits(recipe: Recipe, engine: ModelEngine, precision: Precision, limit: float) -> Check:
     expected = _rows([case["logits"] for case in recipe.cases])
     try:
         actual = _rows([engine.score(case) for case in recipe.cases])

@@ -19,7 +19,7 @@ from regard.runtime.devices.graph_files import GraphFiles
 from regard.runtime.devices.runner import Runner
 from regard.runtime.devices.sessions import Sessions
 from regard.runtime.engines import ModelEngine, make_engine
-from regard.runtime.golden import REPLAY_MARGIN, distance, read_golden
+from regard.runtime.golden import REPLAY_MARGIN, golden_distance, read_golden
 from regard.runtime.scheduling.instance import ModelInstance
 from regard.runtime.scheduling.pixel_budget import PixelBudget, process_pixel_budget
 from regard.runtime.scheduling.work_queue import InferenceRequest, InferenceResult, WorkQueue
@@ -132,8 +132,7 @@ class LocalBackend:
 
     def _check(self, engine: ModelEngine) -> None:
         limit = self._manifest.checks[self._precision].limit * REPLAY_MARGIN
-        golden = self._golden
-        found = distance(engine.score(golden), golden["logits"], float(golden["least_spread"]))
+        found = golden_distance(engine.score(self._golden), self._golden)
         if not found <= limit:
             raise self._unfit(f"is {found:.2g} from PyTorch", f", past the limit of {limit:.2g}")
 
