@@ -1,8 +1,8 @@
 """The Open Inference Protocol (KServe's v2), as Triton's and KServe's clients speak it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from importlib import metadata
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 from fastapi import APIRouter, Depends, Request, Response
 
@@ -38,8 +38,6 @@ from regard.wire_formats import libre_answer
 BINARY = "application/octet-stream"
 
 router = APIRouter(prefix="/v2", tags=["inference protocol"], responses=NOT_READY)
-# These routes exist with and without a version in their path.
-model_router = APIRouter(responses=UNKNOWN_MODEL)
 
 
 async def _named_model(request: Request, name: str, service: CurrentService) -> Model:
@@ -51,6 +49,25 @@ async def _declare_version(version: str) -> None:
 
 
 NamedModel = Annotated[Model, Depends(_named_model)]
+Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
+
+
+def _model_route(path: str, method: str = "GET", **options: Any) -> Callable[[Endpoint], Endpoint]:
+    """Add a route under a model's name, and again under its name and version."""
+    options = {"methods": [method], "responses": UNKNOWN_MODEL} | options
+
+    def add(endpoint: Endpoint) -> Endpoint:
+        router.add_api_route("/models/{name}" + path, endpoint, **options)
+        router.add_api_route(
+            "/models/{name}/versions/{version}" + path,
+            endpoint,
+            name=f"{endpoint.__name__}_of_version",
+            dependencies=[Depends(_declare_version)],
+            **options,
+        )
+        return endpoint
+
+    return add
 
 
 @router.get("")
@@ -79,26 +96,28 @@ async def repository_index(service: CurrentService) -> list[IndexEntry]:
     return [IndexEntry(name=each.name, version=each.version, state="READY") for each in models]
 
 
-@model_router.get("")
+@_model_route("")
 async def model_metadata(model: NamedModel) -> ModelMetadata:
     """Describe a model's version and tensors."""
     return ModelMetadata.of(model)
 
 
-@model_router.get("/config")
+@_model_route("/config")
 async def model_config(model: NamedModel) -> ModelConfig:
     """Describe a model's tensors as Triton's model configuration does."""
     return ModelConfig.of(model)
 
 
-@model_router.get("/ready", dependencies=[Depends(readyz)])
-async def model_ready(model: NamedModel) -> ModelReadiness:
+@_model_route("/ready")
+async def model_ready(model: NamedModel, service: CurrentService) -> ModelReadiness:
     """Answer 200 while the model takes requests."""
+    await readyz(service)
     return ModelReadiness(name=model.name, ready=True)
 
 
-@model_router.post(
+@_model_route(
     "/infer",
+    "POST",
     response_model=InferResponse,
     response_model_exclude_none=True,
     responses=INFERENCE_FAILURES | {200: {"content": {BINARY: {}}}},
@@ -127,15 +146,6 @@ async def model_infer(
     return Response(
         b"".join([head, *binary_data]), 200, {JSON_LENGTH_HEADER: str(len(head))}, BINARY
     )
-
-
-router.include_router(model_router, prefix="/models/{name}")
-router.include_router(
-    model_router,
-    prefix="/models/{name}/versions/{version}",
-    dependencies=[Depends(_declare_version)],
-    generate_unique_id_function=lambda route: f"{route.name}_of_version",
-)
 
 
 async def _read_pictures(

@@ -30,8 +30,8 @@ from regard.service.wire.schemas import (
     FailedPicture,
     File,
     MapOptions,
+    ModelOption,
     PictureForm,
-    PictureOptions,
     PicturesForm,
 )
 
@@ -80,7 +80,7 @@ async def classify_batch(
 
 @router.post("/embed", openapi_extra=ONE_PICTURE)
 async def embed(
-    query: Annotated[PictureOptions, Query()], body: Pictures, infer: Infer
+    query: Annotated[ModelOption, Query()], body: Pictures, infer: Infer
 ) -> EmbedAnswer:
     """Compute a picture's embedding: the pooled features that the model's head reads."""
     embedding = await infer(Embed(body.only_picture(), model=body.options(query).model))
@@ -89,7 +89,7 @@ async def embed(
 
 @router.post("/embed/batch", openapi_extra=SEVERAL_PICTURES)
 async def embed_batch(
-    query: Annotated[PictureOptions, Query()], body: Pictures, infer: Infer
+    query: Annotated[ModelOption, Query()], body: Pictures, infer: Infer
 ) -> list[Embedded | FailedPicture]:
     """Embed several pictures, and answer in order. A bad one fails alone."""
     results = await infer(EmbedBatch(_files(body), model=body.options(query).model))

@@ -24,8 +24,8 @@ from regard.service.wire.schemas import (
     FrontendSettings,
     HubAnswer,
     Language,
+    ModelOption,
     NamedLanguage,
-    PictureOptions,
     TextFields,
     TextForm,
     TranslateAnswer,
@@ -47,7 +47,7 @@ TEXTS = request_body(
     openapi_extra=TEXTS,
 )
 async def translate(
-    query: Annotated[PictureOptions, Query()], body: Texts, infer: Infer, context: CurrentContext
+    query: Annotated[ModelOption, Query()], body: Texts, infer: Infer, context: CurrentContext
 ) -> Any:
     """Translate `q`, a text or a list of texts, from `source` to `target`.
 

@@ -41,18 +41,18 @@ class QueryOptions(BaseModel):
         return {name: value for name, value in fields.items() if value not in (None, "")}
 
 
-class PictureOptions(QueryOptions):
+class ModelOption(QueryOptions):
     model: str | None = Field(None, description="By default the first that can answer")
 
 
-class ClassifyOptions(PictureOptions):
+class ClassifyOptions(ModelOption):
     top_k: int = Field(5, ge=1)
     function_to_apply: Scores | None = Field(
         None, description="What turns logits into scores; by default the checkpoint's config says"
     )
 
 
-class MapOptions(PictureOptions):
+class MapOptions(ModelOption):
     method: Method | None = Field(None, description="By default rollout for ViT, class for Swin")
     label: str | int | None = Field(None, description="For class: a name or an index")
     layer: int | None = Field(None, description="For raw: from 0; by default the last")
