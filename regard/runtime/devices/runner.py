@@ -62,11 +62,14 @@ class Runner:
 
     def __init__(self, sessions: Sessions) -> None:
         self.device, self.float_type = sessions.device, sessions.float_type
-        self.cache_type = sessions.cache_type
         self.multi_threaded = True
         """Whether runs may take every core; the instance decides before each step."""
         self._sessions = sessions
         self._bindings: dict[Hashable, _Binding] = {}
+
+    @property
+    def cache_type(self) -> np.dtype[Any]:
+        return self._sessions.cache_type
 
     def has(self, graph: str) -> bool:
         return graph in self._sessions.files.graphs

@@ -24,10 +24,18 @@ class Sessions:
         """`strict` makes it an error, and not just slow, if a GPU leaves a node to the CPU."""
         self.device, self._strict = device, strict
         self.float_type = np.dtype(np.float16 if files.precision == "fp16" else np.float32)
-        self.cache_type = np.dtype(np.int8) if files.precision == "int8" else self.float_type
         self._opened: dict[tuple[str, int], Any] = {}
         self.files = files
         self._lock = threading.Lock()
+
+    @property
+    def cache_type(self) -> np.dtype[Any]:
+        """The type of a translator's key-value cache, which int8 may keep in floating point."""
+        if self.files.precision == "int8":
+            move = self.get("move", multi_threaded=False, captured=False)
+            if any(each.type == "tensor(int8)" for each in move.get_inputs()):
+                return np.dtype(np.int8)
+        return self.float_type
 
     def get(self, graph: str, *, multi_threaded: bool, captured: bool) -> Any:
         """A multi-threaded session spreads a run over every core; another keeps to its caller's."""
