@@ -1,7 +1,8 @@
 """Holds the default models to the fidelity table, against transformers in fp32 on real data.
 
 It exits with 1 if a row fails. With --coarser it also exports int8 with ever fewer weight
-levels, to show where the export check's limit lies relative to that table.
+levels, to show where the export check's limit lies relative to that table. With --classifier
+it holds another ImageNet classifier's default precision to the table.
 """
 
 import argparse
@@ -13,7 +14,7 @@ from unittest import mock
 import numpy as np
 import torch
 import transformers
-from PIL import Image
+from PIL import Image, ImageOps
 
 import regard
 from benchmarks import data, load, trust
@@ -43,7 +44,7 @@ class Pictures:
 
     def scores(self, model, precision):
         with regard.load_classifier(model, precision=precision) as classifier:
-            answers = classifier.classify_batch(self.photos, top_k=self.expected.shape[1])
+            answers = classifier.classify_batch(self.photos, top_k=len(classifier.spec.labels))
         return np.array([[p.score for p in sorted(a, key=lambda p: p.index)] for a in answers])
 
     def exact(self, model):
@@ -56,7 +57,7 @@ class Pictures:
         right, their_right = (data.share_equal(top, self.labels) for top in (ours, theirs))
         return (
             same >= 98.5 and abs(right - their_right) <= 0.5,
-            f"same top class {same:.1f}%, accuracy {right:.1f}% against {their_right:.1f}%",
+            f"same top class {same:.2f}%, accuracy {right:.2f}% against {their_right:.2f}%",
         )
 
     def alone_and_in_a_crowd(self, url, name):
@@ -67,6 +68,24 @@ class Pictures:
         )
         error = np.abs(alone - crowd).max()
         return error <= 1e-3, f"{len(requests)} photos, scores within {error:.1e}"
+
+
+class OtherPictures(Pictures):
+    """Takes a bundle's own fp32, which its export checked against PyTorch, as the reference.
+
+    Each photo is also shown mirrored, because the table's bounds are only a few photos wide.
+    """
+
+    def __init__(self, model, folder):
+        photos, labels = data.labelled_photos(folder)
+        self.photos, self.labels = photos + [mirrored(each) for each in photos], labels * 2
+        self.expected = self.scores(model, "fp32")
+
+
+def mirrored(photo):
+    file = io.BytesIO()
+    ImageOps.mirror(Image.open(io.BytesIO(photo)).convert("RGB")).save(file, "BMP")
+    return file.getvalue()
 
 
 class Texts:
@@ -148,16 +167,28 @@ def show_coarser(name, task):
         )
 
 
+def check_other_classifier(source, data_folder):
+    with tempfile.TemporaryDirectory() as folder:
+        bundle = export_bundle(source, f"{folder}/model", precisions=["int8"])
+        print(bundle.describe(), flush=True)
+        task = OtherPictures(bundle.folder, data_folder)
+        holds, figures = task.reduced(bundle.folder, "auto")
+    return report(holds, f"{source} default precision, {len(task.photos)} pictures: {figures}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     data.add_data_option(parser)
     parser.add_argument("models", nargs="*", default=list(DEFAULTS))
     parser.add_argument("--coarser", action="store_true")
     parser.add_argument("--fp16", action="store_true", help="check that precision alone")
+    parser.add_argument("--classifier", metavar="CHECKPOINT", help="check that model alone")
     options = parser.parse_args()
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     torch.set_grad_enabled(False)
+    if options.classifier:
+        return 0 if check_other_classifier(options.classifier, options.data) else 1
     verdicts = []
     for name in options.models:
         task = (Texts if name == "t5" else Pictures)(name, options.data)

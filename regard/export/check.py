@@ -15,8 +15,8 @@ from regard.runtime.devices.device import Device
 from regard.runtime.devices.graph_files import GraphFiles
 from regard.runtime.devices.runner import Runner
 from regard.runtime.devices.sessions import Sessions
-from regard.runtime.engines import make_engine
-from regard.runtime.golden import distance, root_mean_square
+from regard.runtime.engines import ModelEngine, make_engine
+from regard.runtime.golden import REPLAY_MARGIN, distance, root_mean_square
 from regard.runtime.vision.classifier import to_scores
 
 FP32_LIMIT = 1e-3
@@ -31,8 +31,9 @@ def check(recipe: Recipe, folder: Path, precision: Precision) -> Check:
     expected = _rows([case["logits"] for case in recipe.cases])
     try:
         actual = _rows([engine.score(case) for case in recipe.cases])
+        replayed = 0.0 if precision == "fp32" else _replay(engine, recipe)
     except ModelError:  # a translator stops at the first number that is not finite
-        actual = np.full_like(expected, np.nan)
+        actual, replayed = np.full_like(expected, np.nan), math.nan
 
     scores: Scores = "softmax"
     if isinstance(recipe.spec, Classification):
@@ -42,6 +43,8 @@ def check(recipe: Recipe, folder: Path, precision: Precision) -> Check:
     found = distance(actual, expected, recipe.least_spread)
     if scores == "none":  # values such as ages lie far from 0, and that must not hide their error
         found = root_mean_square(actual - expected) / recipe.least_spread
+    # A user's samples may be easier than the golden inputs, which must pass before it serves.
+    found = float(np.maximum(found, replayed / REPLAY_MARGIN))
     if not math.isfinite(found):
         return Check(
             distance=None, limit=limit, max_probability_error=None, top_agreement=0, passed=False
@@ -55,6 +58,11 @@ def check(recipe: Recipe, folder: Path, precision: Precision) -> Check:
         top_agreement=float(np.mean(actual.argmax(1) == expected.argmax(1))),
         passed=found <= limit and (precision != "fp32" or error <= FP32_LIMIT),
     )
+
+
+def _replay(engine: ModelEngine, recipe: Recipe) -> float:
+    """Return the distance that a server will find when it replays the golden vectors."""
+    return distance(engine.score(recipe.golden), recipe.golden["logits"], recipe.least_spread)
 
 
 def _rows(batches: list[NDArray[Any]]) -> NDArray[Any]:

@@ -1,7 +1,10 @@
 """Writes a model's graphs at one precision, and keeps them if they pass the check."""
 
 import logging
+import math
 import shutil
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,21 +12,70 @@ import numpy as np
 from regard.errors import ExportError
 from regard.export.check import check
 from regard.export.graphs.writing import LOWERINGS, write_graphs
+from regard.export.mixed_precision import affordable, keep_more
 from regard.export.recipe import Recipe
+from regard.export.sensitivity import Product, rate_products
 from regard.manifest import Check, Precision
 
 logger = logging.getLogger(__name__)
 
+# How often more products are kept in floating point. The last round keeps all that it may.
+MAX_ROUNDS = 3
+
 
 def write_and_check(recipe: Recipe, folder: Path, precision: Precision) -> Check:
+    """Write and check one precision. If it fails, it leaves no graphs behind."""
     logger.info("Writing and checking %s", precision)
+    result = _attempt(recipe, folder, precision)
+    if precision == "fp32" and not result.passed:
+        raise ExportError(f"The fp32 graphs disagree with {recipe.oracle}: {result.describe()}.")
+    if precision == "int8" and not result.passed:
+        return _mix_precisions(recipe, folder, result)
+    return result
+
+
+def _mix_precisions(recipe: Recipe, folder: Path, result: Check) -> Check:
+    """Keep ever more of the model in floating point, until int8 passes or too little is left."""
+    if recipe.forward is None or result.distance is None:
+        return result
+    forward = recipe.forward
+    # The cache goes first: it adds no multiply-adds, and no product could make up for its error.
+    if any(trace.has_cache for trace in recipe.traces.values()):
+        logger.info("Writing and checking int8 with its key-value cache in floating point")
+        recipe = replace(recipe, hints=replace(recipe.hints, precise_cache=True))
+        result = _attempt(recipe, folder, "int8")
+        if result.passed:
+            return result
+    logger.info("Finding the matrix products that are most sensitive to int8")
+    products = rate_products(forward, recipe.cases, recipe.traces, recipe.hints)
+    kept: list[Product] = []
+    for attempt in range(1, MAX_ROUNDS + 1):
+        if result.passed or result.distance is None:
+            break
+        more = keep_more(products, kept, result.distance, result.limit)
+        if attempt == MAX_ROUNDS:
+            more = affordable(products)
+        if len(more) == len(kept):
+            break
+        kept = more
+        logger.info("Writing and checking int8 with %d products in floating point", len(kept))
+        result = _attempt(recipe, folder, "int8", kept)
+    return result
+
+
+def _attempt(
+    recipe: Recipe, folder: Path, precision: Precision, kept: Sequence[Product] = ()
+) -> Check:
+    precise = recipe.hints.precise_weights | {product.weight for product in kept}
+    hints = replace(recipe.hints, precise_weights=precise)
     with np.errstate(over="ignore", invalid="ignore"):  # the check reports what is not finite
-        write_graphs(recipe.traces, recipe.hints, LOWERINGS[precision], folder / precision)
+        write_graphs(recipe.traces, hints, LOWERINGS[precision], folder / precision)
         result = check(recipe, folder, precision)
     if not result.passed:
-        if precision == "fp32":
-            raise ExportError(
-                f"The fp32 graphs disagree with {recipe.oracle}: {result.describe()}."
-            )
         shutil.rmtree(folder / precision)
-    return result
+    in_floating_point = {
+        "float_products": len(kept),
+        "float_share": round(math.fsum(product.work for product in kept), 4),
+        "float_cache": hints.precise_cache,
+    }
+    return result.model_copy(update=in_floating_point)

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from regard.export.graphs.lowering import Hints
 from regard.export.graphs.tracing import Trace
+from regard.export.sensitivity import Forward
 from regard.manifest import Classification, Translation
 from regard.runtime.devices.runner import Arrays
 
@@ -35,6 +36,8 @@ class Recipe:
     """The distance from PyTorch up to which fp16 and int8 keep this task's fidelity."""
     least_spread: float = 0
     """What errors are measured against, where the probes' logits spread less."""
+    forward: Forward | None = None
+    """Runs the traced model in PyTorch. Without it, int8 that fails its check is just dropped."""
 
 
 def in_batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:

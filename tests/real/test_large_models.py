@@ -3,6 +3,7 @@
 import pytest
 import transformers
 
+from benchmarks.fidelity import OtherPictures
 from benchmarks.random_models import save_random_model
 from regard import load_classifier, load_translator
 from regard.export import export_bundle
@@ -35,6 +36,26 @@ def test_real_translators_match_generate(name, target, prefix, texts, from_hub):
                 assert translation == tokenizer.decode(
                     output, skip_special_tokens=True, clean_up_tokenization_spaces=False
                 )
+
+
+def test_bart_keeps_int8_and_a_batch_changes_none_of_its_summaries(from_hub):
+    bundle = from_hub("facebook/bart-large-cnn", pair="en:en", precisions=["int8"])
+    print(bundle.describe())
+    texts = [" ".join(SENTENCES), " ".join(SENTENCES[:2:-1]), " ".join(SENTENCES[2:])]
+    options = {"format": "raw", "beam_size": 1}
+    with load_translator(bundle.folder) as translator:
+        assert translator.precision == "int8"
+        together = translator.translate_batch(texts, "en", "en", **options)
+        alone = [translator.translate_batch([text], "en", "en", **options)[0] for text in texts]
+    assert together == alone
+
+
+def test_a_sensitive_classifier_keeps_the_fidelity_table(from_hub, shared_data):
+    bundle = from_hub("timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k", precisions=["int8"])
+    holds, figures = OtherPictures(bundle.folder, shared_data).reduced(bundle.folder, "int8")
+    print(bundle.describe(), figures, sep="\n")
+    assert bundle.manifest.checks["int8"].float_products
+    assert holds, figures
 
 
 def test_a_model_past_two_gigabytes_exports_and_serves(tmp_path, photo):

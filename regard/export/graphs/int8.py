@@ -26,6 +26,7 @@ STEP = 1 / 127
 # A bias below this, such as Swin's mask, gives denormal weights. Those are slow, and zeros are not.
 FAINT = -80
 PRODUCT = "com.microsoft.MatMulIntegerToFloat"
+BYTE_CACHE = {"k_quant_type": "PER_TENSOR", "v_quant_type": "PER_TENSOR", "kv_cache_bit_width": 8}
 
 
 class _Product(NamedTuple):
@@ -48,12 +49,31 @@ def quantize_weight(weight: Tensor, levels: int = 127) -> list[NDArray[Any]]:
     return [(weight / scales[:, None]).round().to(torch.int8).T.numpy(), scales.numpy()]
 
 
+def round_input(x: Tensor, made_by: str | None, hints: Hints) -> Tensor:
+    """Round a product's input in PyTorch as the graphs do, given the operator that made it."""
+    if made_by in ONE_SIDED:
+        lowest, zero = ONE_SIDED[made_by]
+        steps = x.amax(-1, keepdim=True) / (255 - zero)
+        if zero:
+            steps = steps.clamp(min=-lowest / zero)
+    elif _shares_one_scale(made_by, hints):
+        steps = (x.max().clamp(min=0) - x.min().clamp(max=0)) / 255
+    else:
+        steps = x.abs().amax(-1, keepdim=True) * STEP
+    steps = steps.clamp(min=torch.finfo().tiny)
+    return (x / steps).round() * steps
+
+
+def _shares_one_scale(made_by: str | None, hints: Hints) -> bool:
+    return hints.one_input_per_run and made_by != "Mul"
+
+
 class Int8Lowering(Lowering):
     weight_levels: ClassVar[int] = 127
-    cache_type = np.int8
 
     def __init__(self, weights: Weights, hints: Hints) -> None:
         super().__init__(weights, hints)
+        self.cache_type = np.float32 if hints.precise_cache else np.int8
         self._products: dict[Value, _Product] = {}
         self._quick_gelus: set[Value] = set()
         self._no_tokens: Value | None = None
@@ -93,11 +113,13 @@ class Int8Lowering(Lowering):
             return self.weights.store((*weights, unit), quantize)
 
         # After an activation or a gate a few tokens dwarf the rest, so each needs its own scale.
-        made_by = "Gelu" if x in self._quick_gelus else x.node and x.node.operator
+        made_by = x.node.operator if x.node else None
+        if x in self._quick_gelus:
+            made_by = "Gelu"
         if one_sided := made_by and ONE_SIDED.get(made_by):
             quantized, steps, zero = self._quantize_one_sided(x, weights[0].shape[1], *one_sided)
             integers, scales = stored()
-        elif self.hints.one_input_per_run and made_by != "Mul":
+        elif _shares_one_scale(made_by, self.hints):
             quantized, step, zero = self.node("DynamicQuantizeLinear", x, outputs=(0, 1, 2))
             integers, scales = stored()
             inputs = quantized, integers, step, scales, zero, None, self._optional(bias)
@@ -122,6 +144,8 @@ class Int8Lowering(Lowering):
         return [self.op("QuantizeLinear", x, steps, zeros, axis=-1, block_size=width), steps, byte]
 
     def as_cached(self, x: Value) -> Value:
+        if self.hints.precise_cache:
+            return x
         return self.op("QuantizeLinear", x, self._value(STEP), self.literal(0, np.int8))
 
     def best_index(self, scores: Value, count: int) -> Value:
@@ -185,7 +209,7 @@ class Int8Lowering(Lowering):
         bias: Value | None,
         positions: Value,
     ) -> list[Value]:
-        inputs = self._side_by_side([query, key, value]), None, None, keys, values
+        inputs = self.cat([query, key, value], 2), None, None, keys, values
         return self._group_attention(inputs, heads, scale, bias, positions)
 
     def _group_attention(
@@ -198,7 +222,9 @@ class Int8Lowering(Lowering):
     ) -> list[Value]:
         last = self.op("Cast", last_positions, to=TensorProto.INT32)
         capacity = self.literal([self._inputs[inputs[-1].name].shape[2]], np.int32)
-        step = self.literal([STEP], np.float32)
+        step, quantization = None, {}
+        if not self.hints.precise_cache:
+            step, quantization = self.literal([STEP], np.float32), BYTE_CACHE
         return self.node(
             "com.microsoft.GroupQueryAttention",
             *(*inputs, last, capacity, None, None, None, bias, None, step, step),
@@ -206,7 +232,5 @@ class Int8Lowering(Lowering):
             num_heads=heads,
             kv_num_heads=heads,
             scale=scale,
-            k_quant_type="PER_TENSOR",
-            v_quant_type="PER_TENSOR",
-            kv_cache_bit_width=8,
+            **quantization,
         )

@@ -26,13 +26,15 @@ class Hints:
 
     precise_weights: frozenset[Tensor] = frozenset()
     """Small, sensitive products that stay in floating point."""
+    precise_cache: bool = False
+    """Whether the key-value cache stays in floating point too."""
     one_input_per_run: bool = False
     """Whether the CPU runtime never batches, so that one scale may cover a whole tensor."""
 
 
 class Lowering(Builder):
     float_type: ClassVar[type[np.floating[Any]]] = np.float32
-    cache_type: ClassVar[type[np.generic]] = np.float32
+    cache_type: type[np.generic] = np.float32
 
     def __init__(self, weights: Weights, hints: Hints) -> None:
         super().__init__(weights)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, cast
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, fx
 
 
@@ -25,6 +26,16 @@ class Trace:
     graph: fx.Graph
     inputs: Mapping[str, Input]
     outputs: Mapping[str, fx.Node]
+
+    @property
+    def has_cache(self) -> bool:
+        """Whether the graph reads or writes a key-value cache."""
+        return any(each.dtype == "cached" for each in self.inputs.values())
+
+    @property
+    def linear_weights(self) -> set[Tensor]:
+        """The weights of the linear layers that run in the graph."""
+        return {node.args[1] for node in self.graph.nodes if node.target is F.linear}
 
 
 class _Tracer(fx.proxy.GraphAppendingTracer):

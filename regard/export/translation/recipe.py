@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from regard.errors import ExportError
 from regard.export import probes, rewrites
@@ -19,6 +21,7 @@ from regard.export.translation.source import Example, TranslatorSource
 from regard.export.translation.spellings import find_spellings
 from regard.export.translation.vocabularies import embedded_vocabulary
 from regard.manifest import SPELLINGS_FILE, TARGET_TOKENIZER_FILE, TOKENIZER_FILE, Translation
+from regard.models.encoder_decoder import EncoderDecoder
 from regard.runtime.decoding import rules
 from regard.runtime.devices.runner import Arrays
 from regard.runtime.devices.traits import CUDA
@@ -77,7 +80,16 @@ def translation_recipe(source: TranslatorSource, samples: Path | None) -> Recipe
         cases=[_case(batch, CHECKED_STEPS) for batch in in_batches(checked)],
         golden=golden,
         reduced_limit=REDUCED_LIMIT,
+        forward=partial(_forward, model),
     )
+
+
+def _forward(model: EncoderDecoder, case: Arrays) -> Tensor:
+    """Compute the logits after each target token of a case that holds one sentence."""
+    source = torch.from_numpy(case["sources"][:, : case["source_lengths"][0]])
+    target = torch.from_numpy(case["targets"])
+    encoded = model.encode(source, torch.arange(source.shape[1]))
+    return model.decode(target, torch.arange(target.shape[1]), encoded)
 
 
 def _check_sizes(source: TranslatorSource) -> None:
