@@ -158,15 +158,29 @@ class Check(Record):
     """The largest error of a final score; for a regression's value above 1, as a share of it."""
     top_agreement: float
     passed: bool
+    float_products: int = 0
+    """How many matrix products int8 left in floating point to come within the limit."""
+    float_share: float = 0
+    """Their share of the multiply-adds that would otherwise be int8."""
+    float_cache: bool = False
+    """Whether int8 left a translator's key-value cache in floating point."""
 
     def describe(self) -> str:
         if self.distance is None:
             return "the logits are not finite"
-        return (
+        text = (
             f"distance {self.distance:.2g} (limit {self.limit:g}), "
             f"scores within {self.max_probability_error:.2g}, "
             f"top choice the same for {self.top_agreement:.0%}"
         )
+        kept = []
+        if self.float_cache:
+            kept.append("the key-value cache")
+        if self.float_products:
+            kept.append(f"{self.float_share:.1%} of the multiply-adds")
+        if kept:
+            text += f", with {' and '.join(kept)} in floating point"
+        return text
 
 
 class Contents(Record):

@@ -43,7 +43,7 @@ from regard.runtime.golden import root_mean_square
 from regard.runtime.vision.pictures import prepare
 from regard.settings import ModelSettings
 
-REDUCED_LIMIT = 0.07
+REDUCED_LIMIT = 0.045
 # A regression's error reaches the user as it is, where a class's seldom changes the choice.
 REGRESSION_LIMIT = 0.01
 # Of a regression's values. fp32 cannot tell them apart much more finely.
@@ -122,6 +122,7 @@ def vision_recipe(
         ),
         traces=classifier_traces(model),
         hints=Hints(_precise_weights(model), one_input_per_run=True),
+        forward=lambda case: model(torch.from_numpy(case["pixels"])),
         files={},
         oracle=oracle_name,
         cases=cases,
