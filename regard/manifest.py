@@ -184,6 +184,12 @@ class Check(Record):
     embedding_distance: float | None = None
     """The embeddings' relative error, for a model that has logits too."""
     embedding_limit: float | None = None
+    float_products: int = 0
+    """How many matrix products int8 left in floating point to come within the limit."""
+    float_share: float = 0
+    """Their share of the multiply-adds that would otherwise be int8."""
+    float_cache: bool = False
+    """Whether int8 left a translator's key-value cache in floating point."""
 
     def describe(self) -> str:
         if self.distance is None:
@@ -197,6 +203,13 @@ class Check(Record):
                 f"embeddings' distance {self.embedding_distance:.2g} "
                 f"(limit {self.embedding_limit:g})"
             )
+        kept = []
+        if self.float_cache:
+            kept.append("the key-value cache")
+        if self.float_products:
+            kept.append(f"{self.float_share:.1%} of the multiply-adds")
+        if kept:
+            parts.append(f"with {' and '.join(kept)} in floating point")
         return ", ".join(parts)
 
 

@@ -47,7 +47,7 @@ from regard.runtime.golden import root_mean_square
 
 logger = logging.getLogger(__name__)
 
-REDUCED_LIMIT = 0.07
+REDUCED_LIMIT = 0.045
 # A regression's error reaches the user as it is, where a class's seldom changes the choice.
 REGRESSION_LIMIT = 0.01
 # A cosine of 0.99 allows a distance of 0.14, and a backbone's worst photo lies twice as far as its
@@ -114,6 +114,7 @@ def vision_recipe(
         ),
         traces=classifier_traces(model),
         hints=Hints(_precise_weights(model), one_input_per_run=True),
+        forward=lambda case: model(torch.from_numpy(case["pixels"])),
         files={},
         oracle=oracle_name,
         cases=cases,

@@ -22,9 +22,7 @@ from regard.runtime.vision.maps import Question
 from regard.runtime.vision.overlay import MAX_SIDE, draw_overlay, has_enough_pixels, make_backdrop
 from regard.runtime.vision.picture_model import PictureBatch, PictureModel, answer_files
 from regard.runtime.vision.pictures import Decoded, Picture
-from regard.runtime.vision.predictions import Prediction, Ranking, to_scores
-
-__all__ = ["Analysis", "Classifier", "Embedding", "to_scores"]
+from regard.runtime.vision.predictions import Prediction, Ranking
 
 Embedding = NDArray[np.float32]
 """A picture's pooled features, not normalized."""

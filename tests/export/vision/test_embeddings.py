@@ -11,7 +11,7 @@ import transformers
 from regard import load_classifier
 from regard.bundle import Bundle
 from regard.errors import BundleError, ExportError, InputError
-from regard.export import export_bundle
+from regard.export import check, export_bundle
 from regard.export.vision import graphs, recipe
 from regard.runtime.devices.buffers import Buffer
 from regard.runtime.devices.device import Device
@@ -113,6 +113,24 @@ def test_a_backbones_precision_past_its_limit_is_dropped(checkpoints, tmp_path, 
         checkpoints / "vit", tmp_path / "out", precisions=["fp16"], ignore="classifier"
     )
     assert bundle.manifest.precisions == ["fp32"]
+
+
+@pytest.mark.parametrize("ignore", ["classifier", None])
+def test_int8_keeps_products_in_floating_point_for_its_embeddings(
+    ignore, checkpoints, tmp_path, monkeypatch
+):
+    def int8_check(name):
+        bundle = export_bundle(
+            checkpoints / "vit", tmp_path / name, precisions=["int8"], ignore=ignore
+        )
+        return bundle.manifest.checks["int8"]
+
+    plain = int8_check("plain")
+    limit = 0.9 * (plain.embedding_distance or plain.distance)
+    monkeypatch.setattr(recipe, "BACKBONE_LIMIT", limit)
+    monkeypatch.setattr(check, "EMBEDDING_LIMIT", limit)
+    mixed = int8_check("mixed")
+    assert (plain.float_products, mixed.passed, mixed.float_products > 0) == (0, True, True)
 
 
 def test_classifying_and_embedding_share_a_padded_batch(bundles, monkeypatch):
