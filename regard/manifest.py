@@ -10,7 +10,7 @@ FORMAT_VERSION = 5
 # Interface 2 adds a translator's `confidence` graph, and the `embedding` output of `classify`.
 GRAPH_INTERFACE = 2
 # Raise it with any change to what an export writes: cached bundles are keyed on it.
-EXPORTER_VERSION = 10
+EXPORTER_VERSION = 11
 
 MANIFEST_FILE = "manifest.json"
 GOLDEN_FILE = "golden.npz"
@@ -45,7 +45,7 @@ class Resizing(Record):
     """An odd margin is halved by rounding in torchvision, and by flooring in transformers."""
 
     def describe(self) -> str:
-        return f"{'cover ' * self.keep_shape}{self.width}x{self.height}"
+        return f"{'cover ' if self.keep_shape else ''}{self.width}x{self.height}"
 
 
 class Preprocessing(Record):
@@ -165,7 +165,7 @@ class Translation(Record):
 
     def describe(self) -> str:
         described = (
-            each.describe() + f" after {each.prefix!r}" * bool(each.prefix)
+            f"{each.describe()} after {each.prefix!r}" if each.prefix else each.describe()
             for each in self.directions
         )
         return f"{'; '.join(described)}; beam size {self.generation.beam_size}"

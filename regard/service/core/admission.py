@@ -65,7 +65,10 @@ class Admission:
         return served.deployment.info.inputs_per_s / (1 + len(busy))
 
     def _is_full(self, served: ServedModel) -> bool:
-        return self.depth(served) >= self.limit(served)
+        depth = self.depth(served)
+        if depth < (self._settings.max_queue or SHORTEST_QUEUE):  # spares a look at every model
+            return False
+        return depth >= self.limit(served)
 
     def _refusal(self, served: ServedModel) -> QueueFullError:
         """Ask clients to come back before the queue has drained, and not all at once."""

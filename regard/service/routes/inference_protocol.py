@@ -155,7 +155,7 @@ async def _read_pictures(
     options = ClassifyOptions.model_validate(body.request.parameters)
     files = [from_base64(each) if isinstance(each, str) else each for each in body.elements]
     model, version = body.model, body.version
-    top_k, function = options.top_k, options.function_to_apply
+    top_k, function = options.top_k, options.scores
     if "embedding" not in wanted:
         classes = await infer(ClassifyBatch(files, top_k, function, model=model, version=version))
         return _class_tensors(_all_answered(classes))

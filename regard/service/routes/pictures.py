@@ -57,7 +57,7 @@ async def classify(
     """Find a picture's likeliest classes, best first."""
     options = body.options(query)
     return await infer(
-        Classify(body.only_picture(), options.top_k, options.function_to_apply, model=options.model)
+        Classify(body.only_picture(), options.top_k, options.scores, model=options.model)
     )
 
 
@@ -67,9 +67,7 @@ async def classify_batch(
 ) -> list[Classified | FailedPicture]:
     """Classify several pictures, and answer in order. A bad one fails alone."""
     options, files = body.options(query), _files(body)
-    results = await infer(
-        ClassifyBatch(files, options.top_k, options.function_to_apply, model=options.model)
-    )
+    results = await infer(ClassifyBatch(files, options.top_k, options.scores, model=options.model))
     return [
         FailedPicture(name=upload.name, error=str(result))
         if isinstance(result, InputError)

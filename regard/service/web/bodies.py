@@ -8,9 +8,11 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Request
+from fastapi.openapi.models import HTTPBearer
+from fastapi.security.base import SecurityBase
 from python_multipart.multipart import parse_options_header
 
 from regard.errors import InputError
@@ -18,7 +20,7 @@ from regard.manifest import Task
 from regard.runtime.scheduling.cancellation import in_thread
 from regard.service.core.budgets import Reservation
 from regard.service.core.inference import MAX_TEXTS
-from regard.service.web.dependencies import Authorized, context_of, service_of
+from regard.service.web.dependencies import context_of, service_of
 from regard.service.web.queries import LONG_QUERY
 from regard.service.wire.forms import (
     Body,
@@ -43,62 +45,80 @@ _parsers = ThreadPoolExecutor(2, "parse")
 _unproven_parsers = ThreadPoolExecutor(1, "parse-unproven")
 
 
-async def read_pictures(request: Request, authorized: Authorized) -> Body:
-    return await _read(request, authorized, "classification", parse_pictures, b"")
+class KeyedReader(SecurityBase):
+    """A reader checks the key too, since a key may be in the body. This puts it in the schema."""
+
+    scheme_name = "APIKey"
+    model = HTTPBearer(description="One of the server's keys. It may also be sent as `api_key`.")
 
 
-async def read_texts(request: Request, authorized: Authorized) -> Body:
-    """LibreTranslate's clients may send their whole form as the query string."""
-    query = request.scope["query_string"]
-    return await _read(request, authorized, "translation", parse_texts, query)
+class BodyReader(KeyedReader):
+    def __init__(self, task: Task | None, parse: Callable[[Raw], Body]) -> None:
+        """`task` is that of the model that the request is for, if it is for one."""
+        self._task, self._parse = task, parse
+        self._takes_pictures = task == "classification"
+
+    async def __call__(self, request: Request) -> Body:
+        service, authorized = service_of(request), _has_bearer_key(request)
+        fields = await self._fields_in_query(request, authorized)
+        query = fields or request.query_params
+        authorized = authorized or service.keys.accepts(query.get("api_key"))
+        model = query.get("model") or None
+        data, reservation = await _receive(request, authorized, self._task, model)
+        body = await self._parse_body(request, data, authorized)
+        fields |= body.fields
+        if not authorized:
+            service.keys.require(fields.get("api_key") or query.get("api_key"))
+            reservation.move_to(service.budget)
+        if isinstance(glossary := fields.get("glossary"), str):  # as a form holds it
+            parse_glossary = partial(parse_json, glossary.encode(), "glossary")
+            fields["glossary"] = await _parsing(parse_glossary, len(glossary), True)
+        return Body(fields, body.uploads)
+
+    async def _fields_in_query(self, request: Request, authorized: bool) -> dict[str, Any]:
+        """Read the query string as a form, where LibreTranslate's clients may send theirs."""
+        usual = b"" if self._takes_pictures else request.scope["query_string"]
+        if form := request.scope.get(LONG_QUERY, usual):
+            return await _parsing(partial(parse_form, form), len(form), authorized)
+        return {}
+
+    async def _parse_body(self, request: Request, data: bytes, authorized: bool) -> Body:
+        media_type, options = parse_options_header(request.headers.get("content-type"))
+        raw = Raw(data, media_type.lower(), options.get(b"boundary"), service_of(request).settings)
+        if self._takes_pictures and is_bare_picture(raw):
+            return Body(uploads=[Upload("0", data)])
+        return await _parsing(partial(self._parse, raw), len(data), authorized)
 
 
-async def read_text_for_no_model(request: Request, authorized: Authorized) -> Body:
-    return await _read(request, authorized, None, parse_texts, request.scope["query_string"])
+class TensorReader(KeyedReader):
+    async def __call__(self, request: Request, name: str) -> TensorBody:
+        service, version = service_of(request), request.path_params.get("version")
+        if not _has_bearer_key(request):
+            service.keys.require(request.query_params.get("api_key"))
+        task = service.registry.named(name, version).model.manifest.spec.task
+        json_length = _declared_length(request, JSON_LENGTH_HEADER)
+        data, _ = await _receive(request, True, task, name)
+        limit = service.settings.max_pictures if task == "classification" else MAX_TEXTS
+        parse = partial(parse_tensors, data, json_length, INPUTS[task].name, limit)
+        return TensorBody(name, version, task, *await _parsing(parse, len(data), True))
 
 
-async def read_tensors(request: Request, name: str, authorized: Authorized) -> TensorBody:
-    service = service_of(request)
-    if not authorized:
-        service.keys.require(request.query_params.get("api_key"))
-    version = request.path_params.get("version")
-    task = service.registry.named(name, version).model.manifest.spec.task
-    json_length = _declared_length(request, JSON_LENGTH_HEADER)
-    data, _ = await _receive(request, True, task, name)
-    limit = service.settings.max_pictures if task == "classification" else MAX_TEXTS
-    parse = partial(parse_tensors, data, json_length, INPUTS[task].name, limit)
-    return TensorBody(name, version, task, *await _parsing(parse, len(data), True))
+Pictures = Annotated[Body, Depends(BodyReader("classification", parse_pictures))]
+Texts = Annotated[Body, Depends(BodyReader("translation", parse_texts))]
+TextForNoModel = Annotated[Body, Depends(BodyReader(None, parse_texts))]
+Tensors = Annotated[TensorBody, Depends(TensorReader())]
 
 
-Pictures = Annotated[Body, Depends(read_pictures)]
-Texts = Annotated[Body, Depends(read_texts)]
-TextForNoModel = Annotated[Body, Depends(read_text_for_no_model)]
-Tensors = Annotated[TensorBody, Depends(read_tensors)]
-
-
-async def _read(
-    request: Request, authorized: bool, task: Task | None, parse: Callable[[Raw], Body], form: bytes
-) -> Body:
-    """Return the body's fields over the `form`'s, once the key has been checked."""
-    service, form = service_of(request), request.scope.get(LONG_QUERY, form)
-    fields = await _parsing(partial(parse_form, form), len(form), authorized) if form else {}
-    query = fields or request.query_params
-    authorized = authorized or service.keys.accepts(query.get("api_key"))
-    data, reservation = await _receive(request, authorized, task, query.get("model") or None)
-    media_type, options = parse_options_header(request.headers.get("content-type"))
-    raw = Raw(data, media_type.lower(), options.get(b"boundary"), service.settings)
-    if task == "classification" and is_bare_picture(raw):
-        body = Body(uploads=[Upload("0", data)])
-    else:
-        body = await _parsing(partial(parse, raw), len(data), authorized)
-    fields |= body.fields
-    if not authorized:
-        service.keys.require(fields.get("api_key") or query.get("api_key"))
-        reservation.move_to(service.budget)
-    if isinstance(glossary := fields.get("glossary"), str):  # as a form holds it
-        parse_glossary = partial(parse_json, glossary.encode(), "glossary")
-        fields["glossary"] = await _parsing(parse_glossary, len(glossary), True)
-    return Body(fields, body.uploads)
+def _has_bearer_key(request: Request) -> bool:
+    """Tell whether a request needs no other key. A wrong bearer token is refused at once."""
+    keys = service_of(request).keys
+    if not keys.required:
+        return True
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not token.strip():
+        return False
+    keys.require(token.strip(" \t").encode("latin-1"))  # the header's own bytes
+    return True
 
 
 async def _receive(

@@ -4,8 +4,6 @@ from functools import partial
 from typing import Annotated, Protocol
 
 from fastapi import Depends, Request
-from fastapi.openapi.models import HTTPBearer
-from fastapi.security.base import SecurityBase
 
 from regard.runtime.scheduling.context import RequestContext
 from regard.service.core.requests import Answer, PictureRequest, TextRequest
@@ -29,23 +27,6 @@ class BoundInfer(Protocol):
     async def __call__(self, request: PictureRequest[Answer] | TextRequest[Answer]) -> Answer: ...
 
 
-class BearerKey(SecurityBase):
-    """Tells whether a request needs no other key. A wrong bearer token is refused at once."""
-
-    scheme_name = "APIKey"
-    model = HTTPBearer(description="One of the server's keys. It may also be sent as `api_key`.")
-
-    async def __call__(self, request: Request) -> bool:
-        keys = service_of(request).keys
-        if not keys.required:
-            return True
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not token.strip():
-            return False
-        keys.require(token.strip(" \t").encode("latin-1"))  # the header's own bytes
-        return True
-
-
 # These are coroutines because FastAPI would hand a plain function to a thread.
 async def _service(request: Request) -> Service:
     return service_of(request)
@@ -62,4 +43,3 @@ async def _infer(request: Request) -> BoundInfer:
 CurrentService = Annotated[Service, Depends(_service)]
 CurrentContext = Annotated[RequestContext, Depends(_context)]
 Infer = Annotated[BoundInfer, Depends(_infer)]
-Authorized = Annotated[bool, Depends(BearerKey())]

@@ -42,14 +42,18 @@ class QueryOptions(BaseModel):
 
 
 class ModelOption(QueryOptions):
-    model: str | None = Field(None, description="By default the first that can answer")
+    model: str = Field("", description="By default the first that can answer")
 
 
 class ClassifyOptions(ModelOption):
     top_k: int = Field(5, ge=1)
-    function_to_apply: Scores | None = Field(
-        None, description="What turns logits into scores; by default the checkpoint's config says"
+    function_to_apply: Literal["default", Scores] = Field(
+        "default", description="What turns logits into scores; by default the config decides"
     )
+
+    @property
+    def scores(self) -> Scores | None:
+        return None if self.function_to_apply == "default" else self.function_to_apply
 
 
 class MapOptions(ModelOption):
