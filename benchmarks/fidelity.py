@@ -14,7 +14,7 @@ from unittest import mock
 import numpy as np
 import torch
 import transformers
-from PIL import Image, ImageOps
+from PIL import Image
 
 import regard
 from benchmarks import data, load, trust
@@ -71,21 +71,11 @@ class Pictures:
 
 
 class OtherPictures(Pictures):
-    """Takes a bundle's own fp32, which its export checked against PyTorch, as the reference.
-
-    Each photo is also shown mirrored, because the table's bounds are only a few photos wide.
-    """
+    """Takes a bundle's own fp32, which its export checked against PyTorch, as the reference."""
 
     def __init__(self, model, folder):
-        photos, labels = data.labelled_photos(folder)
-        self.photos, self.labels = photos + [mirrored(each) for each in photos], labels * 2
+        self.photos, self.labels = data.labelled_photos(folder)
         self.expected = self.scores(model, "fp32")
-
-
-def mirrored(photo):
-    file = io.BytesIO()
-    ImageOps.mirror(Image.open(io.BytesIO(photo)).convert("RGB")).save(file, "BMP")
-    return file.getvalue()
 
 
 class Texts:

@@ -62,12 +62,12 @@ def main(arguments=None):
             checkpoint = save_random_model(Path(folder, name), name, **settings)
             bundle = export_bundle(checkpoint, Path(folder, "bundles", name), precisions=["fp16"])
             subjects.append(Subject(name, checkpoint, bundle, device, options.toy))
-        for subject in subjects * ("answers" in options.only):
+        for subject in subjects if "answers" in options.only else []:
             check = check_translator if subject.name == "t5" else check_classifier
             verdicts += [*check(subject, random), *check_attention(subject)]
         if "http" in options.only and importlib.util.find_spec("fastapi"):
             time_over_http(subjects, random)
-        for subject in subjects * ("engines" in options.only):
+        for subject in subjects if "engines" in options.only else []:
             (time_translator if subject.name == "t5" else time_classifier)(subject, random)
     return 0 if all(verdicts) else 1
 

@@ -46,16 +46,19 @@ def _mix_precisions(recipe: Recipe, folder: Path, result: Check) -> Check:
         result = _attempt(recipe, folder, "int8")
         if result.passed:
             return result
+    # A scale for each token costs far less than floating point, so fewer products need that.
+    if recipe.hints.one_input_per_run:
+        logger.info("Writing and checking int8 with a scale for each token")
+        recipe = replace(recipe, hints=replace(recipe.hints, one_input_per_run=False))
+        result = _attempt(recipe, folder, "int8")
     logger.info("Finding the matrix products that are most sensitive to int8")
     products = rate_products(forward, recipe.cases, recipe.traces, recipe.hints)
     kept: list[Product] = []
     for attempt in range(1, MAX_ROUNDS + 1):
-        if result.passed or result.distance is None:
+        # The first round aims at a margin, even if those scales have brought a narrow pass.
+        if (result.passed and kept) or result.distance is None:
             break
-        distance, limit = result.distance, result.limit
-        if distance <= limit and result.embedding_distance and result.embedding_limit:
-            distance, limit = result.embedding_distance, result.embedding_limit  # what failed
-        more = keep_more(products, kept, distance, limit)
+        more = keep_more(products, kept, *_deciding_distance(result))
         if attempt == MAX_ROUNDS:
             more = affordable(products)
         if len(more) == len(kept):
@@ -66,11 +69,21 @@ def _mix_precisions(recipe: Recipe, folder: Path, result: Check) -> Check:
     return result
 
 
+def _deciding_distance(result: Check) -> tuple[float, float]:
+    """Return the distance to bring down, with its limit: the logits', unless only theirs passed."""
+    assert result.distance is not None
+    only_embeddings_failed = not result.passed and result.distance <= result.limit
+    if only_embeddings_failed and result.embedding_distance and result.embedding_limit:
+        return result.embedding_distance, result.embedding_limit
+    return result.distance, result.limit
+
+
 def _attempt(
     recipe: Recipe, folder: Path, precision: Precision, kept: Sequence[Product] = ()
 ) -> Check:
     precise = recipe.hints.precise_weights | {product.weight for product in kept}
     hints = replace(recipe.hints, precise_weights=precise)
+    shutil.rmtree(folder / precision, ignore_errors=True)  # an earlier attempt's
     with np.errstate(over="ignore", invalid="ignore"):  # the check reports what is not finite
         write_graphs(recipe.traces, hints, LOWERINGS[precision], folder / precision)
         result = check(recipe, folder, precision)

@@ -99,7 +99,7 @@ def test_int8_is_dropped_when_too_little_of_it_would_be_left(
     result = precisions.write_and_check(recipe_of(checkpoints / "vit"), tmp_path, "int8")
     assert not result.passed
     assert 0.8 * MAX_FLOAT_SHARE < result.float_share <= MAX_FLOAT_SHARE
-    assert len(attempts) == 2
+    assert len(attempts) == 3  # plain, with a scale for each token, and with all that may be kept
     assert not (tmp_path / "int8").exists()
 
 

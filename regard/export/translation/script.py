@@ -48,7 +48,9 @@ def _stack_table(stack: str) -> WeightTable:
     for name, new in {"self_attn": "attention", "multihead_attn": "cross_attention"}.items():
         layer |= {f"{name}.in_proj_{kind}": f"{new}.qkv.{kind}" for kind in ("weight", "bias")}
         layer[f"{name}.out_proj"] = f"{new}.output"
-    sublayers = ["attention", *["cross_attention"] * (stack == "decoder"), "feed_forward"]
+    sublayers = ["attention", "feed_forward"]
+    if stack == "decoder":
+        sublayers.insert(1, "cross_attention")
     layer |= {f"norm{n}": f"{name}_norm" for n, name in enumerate(sublayers, 1)}
     table = {f"{stack}.layers.#.{name}": f"{stack}.layers.#.{new}" for name, new in layer.items()}
     return table | {f"{stack}.norm": f"{stack}.norm"}
