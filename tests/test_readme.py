@@ -64,7 +64,7 @@ def test_the_commands(command, home, photo):
     assert translated.endswith("\n")
     assert "int8 passed" in exported
     assert re.search(r"^int8 +[\d.]+%", measured, re.MULTILINE)
-    with serving([*command, *shlex.split(serve)[1:]], cwd=home) as mine:
+    with serving([*command, *shlex.split(serve, comments=True)[1:]], cwd=home) as mine:
         assert len(httpx.post(f"{mine.url}/classify?model=mine", content=photo()).json()) == 5
 
 

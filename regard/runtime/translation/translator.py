@@ -147,7 +147,7 @@ class Translator(Model):
         texts: Sequence[str],
         options: Options,
         selection: Selection | None,
-        detected: Detection | None,
+        detected: Detection | None = None,
     ) -> Job:
         self._require_usable()
         if isinstance(texts, str):  # each of its characters would pass for a text

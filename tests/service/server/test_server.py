@@ -33,7 +33,7 @@ def test_every_route_that_takes_a_body_needs_the_key(strict):
         for path, verbs in strict.get("/openapi.json").json()["paths"].items()
         if "post" in verbs and "requestBody" in verbs["post"]
     ]
-    assert len(paths) == 8
+    assert len(paths) == 10
     for path in (each.format(name="vit", version=version) for each in paths):
         assert strict.post(path).status_code == 401
         assert strict.post(path, headers={"Authorization": "Bearer guess"}).status_code == 403
