@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,8 @@ _MERGE_IT = "merge it with merge_and_unload(), save that to a new folder, and ex
 _PEFT_WRAPPERS = re.compile(
     r"^base_model\.model\.|(?<=\.)(?:base_layer|modules_to_save(?:\.default)?|_orig_mod)\."
 )
+# DINOv2's SwiGLU is one layer in files and in transformers 4, and two in transformers 5.
+_STACKED, _HALVES = "mlp.weights_in", ("mlp.gate_proj", "mlp.up_proj")
 _LINEAR = {"lora_A.weight": "down", "lora_B.weight": "up"}
 _EMBEDDING = {"lora_embedding_A": "down", "lora_embedding_B": "up"}
 _EXTRAS = {"lora_B.bias": "bias", "lora_magnitude_vector": "magnitude"}
@@ -87,8 +89,31 @@ def read_adapter(folder: Path) -> Adapter:
         else:
             overwritten[name] = tensor.float()
     layers = {module: _layer(module, parts, config) for module, parts in factors.items()}
+    for module in [each for each in layers if each.endswith(_STACKED)]:
+        layers |= _halves(module, layers.pop(module))
     model_class = (config.get("auto_mapping") or {}).get("base_model_class", "")
-    return Adapter(layers, copied, overwritten, model_class)
+    return Adapter(layers, unstack(copied), unstack(overwritten), model_class)
+
+
+def unstack(weights: Weights) -> Weights:
+    """Splits each stacked SwiGLU layer, so that a base and an adapter have the same layers."""
+    split: Weights = {}
+    for name, tensor in weights.items():
+        if f"{_STACKED}." in name:
+            names = (name.replace(_STACKED, half) for half in _HALVES)
+            split.update(zip(names, tensor.chunk(2), strict=True))
+        else:
+            split[name] = tensor
+    return split
+
+
+def _halves(module: str, layer: LoraLayer) -> dict[str, LoraLayer]:
+    by_output = {"up": layer.up, "bias": layer.bias, "magnitude": layer.magnitude}
+    halves = {}
+    for n, half in enumerate(_HALVES):
+        parts: dict[str, Any] = {k: x.chunk(2)[n] for k, x in by_output.items() if x is not None}
+        halves[module.replace(_STACKED, half)] = replace(layer, **parts)
+    return halves
 
 
 def _refuse_variants(config: dict[str, Any]) -> None:

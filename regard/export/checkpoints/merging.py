@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from regard.errors import ExportError
-from regard.export.checkpoints.adapters import Adapter, LoraLayer
+from regard.export.checkpoints.adapters import Adapter, LoraLayer, unstack
 from regard.export.checkpoints.reading import Weights
 
 # A base and its adapter may each have transformers 4's names or 5's. These rules, in this order,
@@ -33,6 +33,7 @@ TIED = (
 
 def merge(base: Weights, adapter: Adapter) -> Weights:
     """Returns the weights of the adapted model, under the base's names."""
+    base = unstack(base)
     names = {_common_name(name): name for name in base}
     merged = base | _tied_copies(base, names)
     names |= {_common_name(name): name for name in merged}

@@ -50,10 +50,12 @@ def _locator(model: Any) -> Callable[[str], tuple[nn.Module, str]]:
     known = model.state_dict()
 
     def locate(saved: str) -> tuple[nn.Module, str]:
-        name = saved
-        if name not in known:
-            name, _ = core_model_loading.rename_source_key(saved, renamings, [])
-        if name not in known:
+        renamed, _ = core_model_loading.rename_source_key(saved, renamings, [])
+        # An adapter for a backbone alone lacks the backbone's name in front.
+        names = (
+            start + x for start in ("", f"{model.base_model_prefix}.") for x in (saved, renamed)
+        )
+        if not (name := next((each for each in names if each in known), None)):
             raise ExportError(f"The adapter has {saved}, which {type(model).__name__} lacks.")
         module, _, attribute = name.rpartition(".")
         return model.get_submodule(module), attribute

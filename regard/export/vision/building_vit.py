@@ -32,8 +32,10 @@ def build_vit(
     if gated and _GATE not in weights:
         _split_gates(weights, blocks)
     position_bias = expand_position_biases(family, weights, blocks, trained_grid, patches.grid)
+    # Only a BEiT may do without position embeddings. Its config says so, or its biases show it.
+    has_positions = "positions" in weights or settings.get("absolute_positions", not position_bias)
     leading_tokens = place_tokens(
-        family, weights, trained_grid, patches, resized="image_size" in settings
+        family, weights, trained_grid, patches, has_positions, resized="image_size" in settings
     )
     distilled = "distillation_head.weight" in weights and pooling["pooling"] == "class"
     if distilled:

@@ -84,6 +84,7 @@ def _layer_options(backbone: Any) -> dict[str, Any]:
         "norm_epsilon": backbone.layer_norm_eps,
         "window_size": getattr(backbone, "window_size", None),
         "pretrained_window_sizes": getattr(backbone, "pretrained_window_sizes", None),
+        "absolute_positions": getattr(backbone, "use_absolute_position_embeddings", None),
         "config_height": int(np.ravel(backbone.image_size)[0]),
     }
 

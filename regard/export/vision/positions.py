@@ -19,7 +19,12 @@ CLASS_BIASES = 3
 
 
 def place_tokens(
-    family: ViTFamily, weights: Weights, trained_grid: Grid, patches: Patches, resized: bool
+    family: ViTFamily,
+    weights: Weights,
+    trained_grid: Grid,
+    patches: Patches,
+    has_positions: bool,
+    resized: bool,
 ) -> int:
     """Leave one table of `positions` that holds the leading tokens too, and return their count.
 
@@ -28,7 +33,7 @@ def place_tokens(
     width = len(weights["embedding.projection.weight"])
     tokens = [weights.pop(name).reshape(-1, width) for name in LEADING_TOKENS if name in weights]
     leading = torch.cat([torch.empty(0, width), *tokens])
-    if "positions" not in weights and "blocks.0.position_bias" in weights:
+    if not has_positions:
         weights["positions"] = F.pad(leading, (0, 0, 0, math.prod(patches.grid)))[None]
         return len(leading)
 

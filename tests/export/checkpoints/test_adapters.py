@@ -12,13 +12,14 @@ import torch
 import transformers
 
 from benchmarks.random_models import TOY, save_random_model
-from regard import export_cache
+from regard import export_cache, load_classifier
 from regard.errors import ExportError
 from regard.export.checkpoints.adapters import read_adapter
 from regard.export.checkpoints.finding import find_checkpoint
 from regard.export.checkpoints.merging import merge
 from regard.export.checkpoints.reading import read_weights
 from regard.export.checkpoints.unmerged import load_unmerged
+from tests.export.vision import toys
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
 
@@ -109,6 +110,38 @@ def test_a_new_head_on_a_base_that_has_none(checkpoints, tmp_path, export, asser
     bundle = export(tmp_path / "lora")
     assert bundle.manifest.spec.labels == ["LABEL_0", "LABEL_1", "LABEL_2"]
     assert_same_scores(bundle, model, base)
+
+
+@pytest.mark.parametrize(
+    ("family", "changes"),
+    [
+        ("dinov2", {"use_swiglu_ffn": True}),
+        ("beit", {"use_relative_position_bias": True}),
+        ("swinv2", {}),
+    ],
+)
+def test_an_adapter_on_a_backbone_gives_pefts_embeddings(family, changes, tmp_path, export, photo):
+    config = toys.make_model(family, **changes).config
+    base = toys.save(toys.randomize(transformers.AutoModel.from_config(config)), tmp_path / "base")
+    layers = ["query", "q_proj", "gate_proj", "up_proj", "down_proj", "fc1"]
+    model = adapt(
+        transformers.AutoModel.from_pretrained(base), tmp_path / "lora", target_modules=layers
+    )
+    with torch.no_grad():
+        [expected] = model(toys.processed(base, [photo()])).pooler_output.numpy()
+    with load_classifier(export(tmp_path / "lora").folder, precision="fp32") as served:
+        assert served.embed(photo()) == pytest.approx(expected, abs=1e-4)
+
+
+def test_an_update_of_a_stacked_swiglu_reaches_both_halves(tmp_path):
+    mlp = torch.nn.ModuleDict({"weights_in": torch.nn.Linear(8, 12)})
+    base = torch.nn.ModuleDict({"mlp": mlp})
+    weights = {name: tensor.clone() for name, tensor in base.state_dict().items()}
+    model = adapt(base, tmp_path, target_modules=["weights_in"], use_dora=True, bias="all")
+    merged, expected = merge(weights, read_adapter(tmp_path)), model.merge_and_unload().state_dict()
+    for kind in ("weight", "bias"):
+        halves = [merged[f"mlp.{half}_proj.{kind}"] for half in ("gate", "up")]
+        torch.testing.assert_close(torch.cat(halves), expected[f"mlp.weights_in.{kind}"])
 
 
 def test_the_adapters_own_files_go_before_its_bases(

@@ -20,6 +20,7 @@ FAMILIES = {
     "swiglu": ("dinov2", {"use_swiglu_ffn": True}),
     "registers": ("dinov2_with_registers", {"image_size": 56, "num_register_tokens": 3}),
     "beit": ("beit", {"use_relative_position_bias": True}),
+    "beit-no-positions": ("beit", {}),
     "beit-class-token": (
         "beit",
         {
