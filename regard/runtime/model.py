@@ -80,10 +80,14 @@ class Model:
         return result
 
     async def _run(
-        self, context: RequestContext, items: Sequence[Any], slots_each: int = 1
+        self,
+        context: RequestContext,
+        items: Sequence[Any],
+        slots_each: int = 1,
+        follows_up: bool = False,
     ) -> list[Any]:
         """Queue items for the model, and return their outputs in order."""
-        deadline, follows_up = context.claim_deadline(), context.claim_follow_up()
+        deadline = context.claim_deadline()
         request = InferenceRequest(items, slots_each, context.caller, deadline, follows_up)
         result = await self.backend.run(request)
         context.record("queue", result.queued_at, result.begun_at)

@@ -5,7 +5,9 @@ import ctypes
 import platform
 from collections.abc import Iterator
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+from regard.runtime.devices.cores import usable_cores
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 # Above most decoded photos, so that they do not pay for fresh pages.
 LARGEST_KEPT_BYTES = 4 * 2**20
 LARGEST_KEPT_WHILE_LOADING = 2**19
@@ -25,6 +27,7 @@ def limit_kept_memory() -> None:
     if _glibc:
         _glibc.mallopt(_M_MMAP_THRESHOLD, LARGEST_KEPT_BYTES)
         _glibc.mallopt(_M_TRIM_THRESHOLD, 2 * LARGEST_KEPT_BYTES)
+        _glibc.mallopt(_M_ARENA_MAX, usable_cores())  # by default eight for each of the host's
         _is_limited = True
 
 

@@ -6,9 +6,6 @@ import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-# A sentence may come back for a second try, for alternatives, and to be aligned.
-FOLLOW_UPS = 3
-
 _numbers = itertools.count()
 
 
@@ -38,7 +35,6 @@ class RequestContext:
     caller: int = field(default_factory=unique_number)
     """All work with the same number shares one turn in a queue."""
     stages: dict[str, Stage] = field(default_factory=dict)
-    follow_ups_left: int = FOLLOW_UPS
     model_name: str = ""
     model_version: str = ""
     """This is set once the model has admitted the request."""
@@ -54,16 +50,6 @@ class RequestContext:
         stage.started_at = min(stage.started_at, started_at)
         stage.ended_at = max(stage.ended_at, ended_at)
         stage.seconds += ended_at - started_at
-
-    def claim_follow_up(self) -> bool:
-        """Tell whether its next work may skip the queue, since it has had its wait.
-
-        That is allowed only a few times, or a large batch would always stay in front.
-        """
-        if "queue" not in self.stages or not self.follow_ups_left:
-            return False
-        self.follow_ups_left -= 1
-        return True
 
     def claim_deadline(self) -> float | None:
         """Return the deadline once: after its first piece of work, a request is under way."""

@@ -24,7 +24,7 @@ class InferenceRequest(NamedTuple):
     caller: Hashable = None
     deadline: float | None = None
     follows_up: bool = False
-    """Whether an earlier request of this caller has been answered."""
+    """Whether it goes on with inputs that have had their wait, as a second try does."""
 
 
 class InferenceResult(NamedTuple):

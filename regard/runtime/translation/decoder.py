@@ -19,8 +19,11 @@ Result = TypeVar("Result")
 
 
 class Run(Protocol):
-    async def __call__(self, items: Sequence[Any], slots_each: int) -> list[Any]:
-        """Queue these for the model, and give their results in order."""
+    async def __call__(self, items: Sequence[Any], slots_each: int, follows_up: bool) -> list[Any]:
+        """Queue these for the model, and give their results in order.
+
+        A sentence waits for its turn only once, however many tries it takes.
+        """
 
 
 class Compute(Protocol):
@@ -39,10 +42,14 @@ class Decoder:
     run: Run
     compute: Compute
 
-    async def decode(self, prompts: Sequence[Prompt], width: int, keep: int) -> list[list[Draft]]:
+    async def decode(
+        self, prompts: Sequence[Prompt], width: int, keep: int, first_try: bool = False
+    ) -> list[list[Draft]]:
         """Find each prompt's `keep` best drafts, best first."""
         found: list[list[Hypothesis]] = await self.run(
-            [self.codec.sequence_group(each, width) for each in prompts], width
+            [self.codec.sequence_group(each, width) for each in prompts],
+            width,
+            follows_up=not first_try,
         )
         return await self.compute(
             lambda: [
@@ -54,7 +61,7 @@ class Decoder:
     async def with_gain(self, drafts: Sequence[Draft]) -> list[Draft]:
         """Add to each draft how much less likely its tokens are when the source is left out."""
         scored: list[list[Hypothesis]] = await self.run(
-            list(map(self.codec.scoring_group, drafts)), 1
+            list(map(self.codec.scoring_group, drafts)), 1, follows_up=True
         )
         return [
             replace(draft, gain=draft.confidence - unprompted.confidence)
@@ -64,7 +71,7 @@ class Decoder:
     async def explain(self, drafts: Sequence[Draft], selection: Selection) -> list[Attention]:
         tasks = [ExplainSentence(each.prompt.tokens, each.output, selection) for each in drafts]
         # Such tasks run one after another, so each asks for many slots to let steps in between.
-        return await self.run(tasks, MAX_BEAM_SIZE) if tasks else []
+        return await self.run(tasks, MAX_BEAM_SIZE, follows_up=True) if tasks else []
 
 
 @dataclass(frozen=True, eq=False)

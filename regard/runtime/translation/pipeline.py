@@ -23,7 +23,7 @@ async def translate(
 ) -> list[Finished]:
     """`Job` has read the format, split it and protected its literals, and will write it again."""
     # Decode.
-    drafts = [best for [best] in await decoder.decode(prompts, job.width, keep=1)]
+    drafts = [best for [best] in await decoder.decode(prompts, job.width, keep=1, first_try=True)]
 
     # Verify, and retry.
     if decoder.codec.verifies:

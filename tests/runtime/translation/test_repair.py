@@ -80,3 +80,12 @@ def test_faults_updated_after_scoring_equal_those_found_anew(translator, written
     draft = Draft(prompt, prompt.tokens, -1, Traced.of(written), looped=False)
     scored = replace(draft, gain=gain)
     assert faults_after_scoring(scored, find_faults(draft)) == find_faults(scored)
+
+
+def test_a_sentence_waits_for_its_turn_only_once(translator, monkeypatch):
+    requests, run = [], translator.backend.run
+    monkeypatch.setattr(translator.backend, "run", lambda x: requests.append(x) or run(x))
+    translator.translate_in_detail(["You <b>read</b> it."], "de", format="html", alternatives=2)
+    first, *later = requests
+    assert (first.follows_up, len(later) > 3) == (False, True)
+    assert all(each.follows_up for each in later)
