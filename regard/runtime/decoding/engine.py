@@ -21,8 +21,8 @@ from regard.runtime.devices.traits import BUCKETS
 # Of the memory that is free when a model starts.
 CACHE_SHARE = 0.25
 ENCODED_TOKENS = 4096
-# A news sentence has fewer, but preparing it and a second try now and then cost time too.
-USUAL_TOKENS = 64
+# A news sentence has fewer, but preparing it, checking it and a second try cost time too.
+USUAL_TOKENS = 80
 STEPS_PER_TRIM = 512
 # An idle instance keeps the cache that a lone sentence needs.
 IDLE_ROWS = MAX_BEAM_SIZE
