@@ -85,10 +85,11 @@ class Model:
         items: Sequence[Any],
         slots_each: int = 1,
         follows_up: bool = False,
+        overdue: bool = False,
     ) -> list[Any]:
         """Queue items for the model, and return their outputs in order."""
         deadline = context.claim_deadline()
-        request = InferenceRequest(items, slots_each, context.caller, deadline, follows_up)
+        request = InferenceRequest(items, slots_each, context.caller, deadline, follows_up, overdue)
         result = await self.backend.run(request)
         context.record("queue", result.queued_at, result.begun_at)
         context.record("model", result.begun_at, result.ended_at)

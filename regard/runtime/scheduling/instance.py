@@ -47,6 +47,7 @@ Own = TypeVar("Own", bound=Engine)
 
 # Waking other cores costs more than they would save on a step as short as this.
 BRIEF_STEP_S = 0.001
+OVERDUE_BATCH_SIZE = 12
 
 # Shared by all models, since they share the cores.
 _busy: set[threading.Thread] = set()
@@ -111,9 +112,13 @@ class ModelInstance(threading.Thread, Generic[Own]):
             self._on_trial = bool(self._suspects)
             if self._suspects:
                 return [self._suspects.popleft()]
-        if self._on_trial:
+        if self._on_trial or self._is_crowding_overdue_work():
             return []
         return self._queue.take(engine.free_slots, wait=not self._running)
+
+    def _is_crowding_overdue_work(self) -> bool:
+        jobs = self._running.values()
+        return len(jobs) >= OVERDUE_BATCH_SIZE and any(job.request.overdue for job in jobs)
 
     def _timed_step(self, engine: Own, new_items: list[Any]) -> None:
         _busy.add(self)

@@ -25,6 +25,8 @@ class InferenceRequest(NamedTuple):
     deadline: float | None = None
     follows_up: bool = False
     """Whether it goes on with inputs that have had their wait, as a second try does."""
+    overdue: bool = False
+    """Whether it has run so long that it gets a smaller batch, whose steps are quicker."""
 
 
 class InferenceResult(NamedTuple):
@@ -40,7 +42,7 @@ class PendingRequest:
     """A request under way. Any thread may finish or fail it; its caller's loop hears of that."""
 
     def __init__(self, request: InferenceRequest) -> None:
-        self.slots_each = request.slots_each
+        self.slots_each, self.overdue = request.slots_each, request.overdue
         self.waiting = deque(enumerate(request.items))
         self.answer: asyncio.Future[InferenceResult] = asyncio.get_running_loop().create_future()
         self.begun_at = 0.0

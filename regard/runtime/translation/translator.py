@@ -31,6 +31,8 @@ MAX_EXPLAINED_CHARACTERS = 100_000
 MOST_JOBS_ON_LOOP = 48
 # One may be down to a few retries, while two keep the decoder busy.
 CHUNKS_AT_ONCE = 3
+# In full batches, a rare sentence that needs every remedy would take many times this long.
+OVERDUE_S = 4
 
 
 class Translator(Model):
@@ -176,7 +178,12 @@ class Translator(Model):
         """
         calm = len(self._under_way) < MOST_JOBS_ON_LOOP
         compute: Compute = partial(self._on_loop if job.brief and calm else self._off_loop, context)
-        decoder = Decoder(job.codec, partial(self._run, context), compute)
+
+        async def run(items: Sequence[Any], slots_each: int, follows_up: bool) -> list[Any]:
+            overdue = job.brief and follows_up and context.stages["model"].seconds > OVERDUE_S
+            return await self._run(context, items, slots_each, follows_up, overdue)
+
+        decoder = Decoder(job.codec, run, compute)
         running: deque[asyncio.Task[list[Finished]]] = deque()
         self._under_way.add(job)
         try:

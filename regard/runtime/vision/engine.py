@@ -81,15 +81,20 @@ class PictureEngine:
 
     def _forward(self, pixels: list[NDArray[np.uint8]], wanted: Collection[str]) -> Arrays:
         count, rows = len(pixels), self._device.bucket(len(pixels))
-        # Rows past these keep earlier pictures. NumPy would give up the interpreter for each copy.
-        staged = self._batch.data.cast("B")
-        for row, each in enumerate(pixels):
-            staged[row * each.size : (row + 1) * each.size] = each.data.cast("B")
-        feeds = {"pixels": self._batch[:rows]}
+        feeds = {"pixels": self._gather(pixels, rows)}
         outputs = dict(self._runner.run_cached("classify", rows, feeds, self._device_outputs))
         if "embedding" in wanted:
             outputs["embedding"] = self._embeddings.read((count, self._embedding_size))
         return {name: outputs[name][:count].astype(np.float32) for name in wanted}
+
+    def _gather(self, pixels: list[NDArray[np.uint8]], rows: int) -> NDArray[np.uint8]:
+        if self.capacity == 1:
+            return pixels[0][None]
+        # Rows past these keep earlier pictures. NumPy would give up the interpreter for each copy.
+        staged = self._batch.data.cast("B")
+        for row, each in enumerate(pixels):
+            staged[row * each.size : (row + 1) * each.size] = each.data.cast("B")
+        return self._batch[:rows]
 
     @cached_property
     def _embeddings(self) -> Buffer:

@@ -38,6 +38,8 @@ def without_spare_metadata(data: bytes) -> tuple[bytes, int]:
     for marker, start, end in _segments(data):
         if marker == _START_OF_SCAN:
             channels = int.from_bytes(data[start + 4 : start + 5])
+            if sum(map(len, kept)) == start:  # nothing was dropped
+                return data, channels
             return b"".join([*kept, memoryview(data)[start:]]), channels
         if marker in _TABLES:
             kept.append(data[start:end])

@@ -102,3 +102,19 @@ async def test_a_closed_queue_finishes_its_work_and_takes_no_more(parts):
     assert (await accepted).outputs == [1, 0.5, 0.25, 0.2, 0.125]
     with pytest.raises(NotReadyError):
         await queue.run(InferenceRequest([1]))
+
+
+@pytest.mark.parametrize(("overdue", "largest"), [(False, 4), (True, 2)])
+async def test_overdue_work_gets_a_smaller_batch(parts, monkeypatch, overdue, largest):
+    monkeypatch.setattr("regard.runtime.scheduling.instance.OVERDUE_BATCH_SIZE", 2)
+    queue, engine, instance = parts
+    endless = [10**12 + n for n in range(4)]
+    first = asyncio.create_task(queue.run(InferenceRequest(endless[:2], overdue=overdue)))
+    await asyncio.sleep(0)
+    instance.start()
+    assert await asyncio.to_thread(engine.stepped.wait, 10)
+    others = asyncio.create_task(queue.run(InferenceRequest(endless[2:])))
+    await asyncio.sleep(0.2)
+    assert max(instance.batch_sizes.copy()) == largest
+    first.cancel()
+    others.cancel()
